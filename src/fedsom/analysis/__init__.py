@@ -1,0 +1,1 @@
+"""Pure functions over a fitted map: graph, hierarchy, paths, explanations, novelty and scores."""

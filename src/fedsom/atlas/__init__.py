@@ -1,0 +1,1 @@
+"""The stages fitted into one frozen state, and the questions that it answers."""

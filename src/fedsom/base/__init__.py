@@ -1,0 +1,1 @@
+"""What every other folder needs: errors, progress, threads, matrices and the archive format."""

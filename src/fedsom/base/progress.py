@@ -1,0 +1,28 @@
+"""Notes and progress. The library is silent; a front end decides what to show."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+
+Advance = Callable[[int], None]
+Display = Callable[[str, int | None], AbstractContextManager[Advance]]
+
+log = logging.getLogger("fedsom")
+_display: ContextVar[Display | None] = ContextVar("display", default=None)
+
+
+def progress(description: str, total: int | None = None) -> AbstractContextManager[Advance]:
+    """Mark long work: `with progress("Training", 10) as advance: ...; advance(1)`."""
+    display = _display.get()
+    return display(description, total) if display else nullcontext(lambda _: None)
+
+
+@contextmanager
+def showing_progress(display: Display) -> Iterator[None]:
+    """Send progress to `display` within this block."""
+    token = _display.set(display)
+    try:
+        yield
+    finally:
+        _display.reset(token)

@@ -1,0 +1,57 @@
+"""Threads over blocks of work. Kernels release the GIL, so plain threads use every core."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# In multiply-adds. Less than the first is not worth waking a thread; more than the second delays Ctrl-C.
+_LEAST_WORK, _MOST_WORK = 4_000_000, 2_000_000_000
+
+
+def thread_count() -> int:
+    """The cores that this process may use, capped by OMP_NUM_THREADS or NUMBA_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    caps = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
+    return max(1, min([cores, *(int(cap) for cap in caps if cap.isdigit())]))
+
+
+@cache
+def _pool(size: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits the pool but not its threads."""
+    return ThreadPoolExecutor(size, thread_name_prefix="fedsom")
+
+
+def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`function` of each item, in order. A nested call runs in its caller's thread."""
+    items, threads = list(items), thread_count()
+    if threads == 1 or len(items) < 2 or threading.current_thread().name.startswith("fedsom"):
+        return [function(item) for item in items]
+    return list(_pool(threads, os.getpid()).map(function, items))
+
+
+def over_blocks(function: Callable[[slice], R], n_rows: int, work_per_row: float, most_rows: int = 2**31) -> list[R]:
+    """`function` of consecutive slices of `n_rows` rows, sized to keep all threads busy."""
+    threads, work = thread_count(), n_rows * work_per_row
+    n_blocks = 1 if work < _LEAST_WORK else threads * int(1 + min(3, work // 5e7) + work // (_MOST_WORK * threads))
+    size = max(1, min(most_rows, -(-n_rows // (16 * n_blocks)) * 16))
+    return in_threads(function, (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)))
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController()
+
+
+def single_blas_thread() -> AbstractContextManager[object]:
+    """Idle BLAS threads spin and starve ours, and their number changes how sums round."""
+    limit: AbstractContextManager[object] = _blas().limit(limits=1, user_api="blas")
+    return limit

@@ -1,0 +1,1 @@
+"""One map from sites that keep their rows."""

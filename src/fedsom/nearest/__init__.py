@@ -1,0 +1,1 @@
+"""Distance search. It serves best nodes, neighbour graphs and queries."""

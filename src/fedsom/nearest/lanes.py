@@ -1,0 +1,97 @@
+"""Sixteen numbers that a kernel keeps in vector registers and works on at once.
+
+Numba vectorises simple loops, but will not hold a tile of running sums in registers, which is what makes a matrix
+product fast. These few operations let it. LLVM maps them to whichever vector unit the processor has.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANES = 16
+
+
+class Lanes(types.Type):
+    def __init__(self, scalar: Any) -> None:
+        self.scalar = scalar
+        super().__init__(f"Lanes({scalar})")
+
+
+class _InRegisters(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.scalar).get_value_type(), LANES))
+
+
+register_model(Lanes)(_InRegisters)
+
+
+def _row_address(context: Any, builder: Any, array_type: Any, array: Any, row: Any) -> Any:
+    start = context.make_array(array_type)(context, builder, array).data
+    vector = context.get_value_type(Lanes(array_type.dtype))
+    return builder.gep(builder.bitcast(start, vector.as_pointer()), [row])
+
+
+def _load(_: Any, array: Any, row: Any) -> Any:
+    """One row of a C-contiguous (n, LANES) array."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_row_address(context, builder, array, *values), align=4)
+
+    return Lanes(array.dtype)(array, types.intp), emit
+
+
+def _store(_: Any, array: Any, row: Any, lanes: Any) -> Any:
+    """Write one row of a C-contiguous (n, LANES) array."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _row_address(context, builder, array, *values[:2]), align=4)
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp, lanes), emit
+
+
+def _repeat(_: Any, scalar: Any) -> Any:
+    """The same number in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        blank = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
+        first = builder.insert_element(blank, values[0], cgutils.int32_t(0))
+        return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(cgutils.int32_t, LANES), None))
+
+    return Lanes(scalar)(scalar), emit
+
+
+def _add_squared_gap(_: Any, total: Any, a: Any, b: Any) -> Any:
+    """total + (a - b) ** 2"""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        gap = builder.fsub(values[1], values[2])
+        return builder.fadd(values[0], builder.fmul(gap, gap, flags=["contract"]), flags=["contract"])
+
+    return total(total, a, b), emit
+
+
+def _if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a < b, and `otherwise` in the rest."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", values[0], values[1]), values[2], values[3])
+
+    return then(a, b, then, otherwise), emit
+
+
+def _any_less(_: Any, a: Any, b: Any) -> Any:
+    """Whether a < b in any lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<", *values), ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(a, b), emit
+
+
+load, store, repeat = intrinsic(_load), intrinsic(_store), intrinsic(_repeat)
+add_squared_gap, if_less, any_less = intrinsic(_add_squared_gap), intrinsic(_if_less), intrinsic(_any_less)

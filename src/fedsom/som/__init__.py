@@ -1,0 +1,1 @@
+"""The self-organizing map: lattice, per-node statistics, training, and the estimator."""

@@ -1,8 +1,9 @@
-"""The compiled loops of the search.
+"""The compiled loops of the search for dense rows.
 
-Dense rows are taken sixteen at a time, one to a lane, and compared with four references at once. Distances are sums
-of squared differences, not expanded into dot products: nothing cancels, so they hold for outliers and for columns
-of any size, equal rows are at exactly 0, and a row's answer does not depend on the rows beside it.
+Rows are taken sixteen at a time, one to a lane of a tile. Every distance that is reported is a sum of squared
+differences: nothing cancels, so it holds for outliers and columns of any size, equal rows are at exactly 0, and a
+row's answer does not depend on the rows beside it. Dot products are twice as fast but do cancel, so they only
+screen: with a margin for rounding they give a lower bound, which rules most references out.
 """
 
 from typing import Any
@@ -11,7 +12,19 @@ import numpy as np
 
 from fedsom.base.compiled import inline, kernel
 from fedsom.base.matrices import Array
-from fedsom.nearest.lanes import LANES, add_squared_gap, any_less, if_less, load, repeat, store
+from fedsom.nearest.lanes import LANES, add_squared_gap, any_less, if_less, load, repeat, store, subtract_product
+
+
+def _half_less_margin(width: int) -> Any:
+    return np.float32(0.5 - 1e-7 * (2 + width**0.5))
+
+
+_half = inline(_half_less_margin)
+
+
+def screen_terms(references: Array) -> Array:
+    """The references' own part of the bound: half their squared length, less the margin."""
+    return np.asarray(np.einsum("ij,ij->i", references, references) * _half_less_margin(references.shape[1]))
 
 
 @inline
@@ -39,6 +52,86 @@ def four_distances(tile: Array, references: Array, first: int, last: int) -> tup
 
 
 @inline
+def _minus_half_lengths(tile: Array) -> Any:
+    """The rows' own part of the bound, negated."""
+    zero = total = repeat(np.float32(0))
+    for column in range(tile.shape[0]):
+        total = add_squared_gap(total, load(tile, column), zero)
+    return subtract_product(zero, total, repeat(_half(tile.shape[0])))
+
+
+@inline
+def _six_bounds(tile: Array, references: Array, terms: Array, first: int, last: int) -> tuple[Any, ...]:
+    """Lower bounds on half the squared distance to six references, less the rows' own part."""
+    i, j, k = np.uint64(first), np.uint64(min(first + 1, last)), np.uint64(min(first + 2, last))
+    p, q, r = np.uint64(min(first + 3, last)), np.uint64(min(first + 4, last)), np.uint64(min(first + 5, last))
+    a, b, c = repeat(terms[i]), repeat(terms[j]), repeat(terms[k])
+    d, e, f = repeat(terms[p]), repeat(terms[q]), repeat(terms[r])
+    for column in range(references.shape[1]):
+        cells = load(tile, column)
+        a = subtract_product(a, cells, repeat(references[i, column]))
+        b = subtract_product(b, cells, repeat(references[j, column]))
+        c = subtract_product(c, cells, repeat(references[k, column]))
+        d = subtract_product(d, cells, repeat(references[p, column]))
+        e = subtract_product(e, cells, repeat(references[q, column]))
+        f = subtract_product(f, cells, repeat(references[r, column]))
+    return a, b, c, d, e, f
+
+
+@inline
+def _bound_to_beat(own_part: Any, squared: Any) -> Any:
+    """A reference whose bound is not below this is no nearer than `squared`."""
+    return subtract_product(own_part, squared, repeat(np.float32(-0.5)))
+
+
+@inline
+def _least(a: Any, b: Any) -> Any:
+    return if_less(a, b, a, b)
+
+
+@inline
+def _rank(value: Any, position: int, where: Any, best: Any, second: Any) -> tuple[Any, Any, Any]:
+    """Keep the lowest value, its position, and the second lowest."""
+    second = _least(if_less(best, value, value, best), second)
+    return if_less(value, best, repeat(np.int32(position)), where), _least(value, best), second
+
+
+@inline
+def _measure_all(tile: Array, references: Array) -> tuple[Any, Any]:
+    """Each lane's nearest reference and its distance, without a branch."""
+    last = references.shape[0] - 1
+    where, best = repeat(np.int32(0)), repeat(np.float32(np.inf))
+    for first in range(0, last + 1, 4):
+        a, b, c, d = four_distances(tile, references, first, last)
+        where, best = if_less(a, best, repeat(np.int32(first)), where), _least(a, best)
+        where, best = if_less(b, best, repeat(np.int32(first + 1)), where), _least(b, best)
+        where, best = if_less(c, best, repeat(np.int32(first + 2)), where), _least(c, best)
+        where, best = if_less(d, best, repeat(np.int32(first + 3)), where), _least(d, best)
+    return where, best
+
+
+@inline
+def _screen_all(tile: Array, references: Array, terms: Array) -> tuple[Any, Any]:
+    """Each lane's reference with the lowest bound, and the second lowest bound."""
+    where, best = repeat(np.int32(0)), repeat(np.float32(np.inf))
+    second = best
+    for first in range(0, references.shape[0], 6):
+        a, b, c, d, e, f = _six_bounds(tile, references, terms, first, references.shape[0] - 1)
+        where, best, second = _rank(a, first, where, best, second)
+        if first + 1 < references.shape[0]:
+            where, best, second = _rank(b, first + 1, where, best, second)
+        if first + 2 < references.shape[0]:
+            where, best, second = _rank(c, first + 2, where, best, second)
+        if first + 3 < references.shape[0]:
+            where, best, second = _rank(d, first + 3, where, best, second)
+        if first + 4 < references.shape[0]:
+            where, best, second = _rank(e, first + 4, where, best, second)
+        if first + 5 < references.shape[0]:
+            where, best, second = _rank(f, first + 5, where, best, second)
+    return where, second
+
+
+@inline
 def insert(index: Array, squared: Array, row: int, candidate: int, distance: float) -> None:
     """Put a candidate into a row's sorted list, dropping the farthest."""
     place = index.shape[1] - 1
@@ -49,101 +142,68 @@ def insert(index: Array, squared: Array, row: int, candidate: int, distance: flo
 
 
 @kernel
-def nearest_one(rows: Array, centre: Array, scale: float, references: Array, index: Array, squared: Array) -> None:
-    """Each row's nearest reference, without a branch. Ties go to the first."""
-    tile = np.empty((rows.shape[1], LANES), np.float32)
+def nearest_one(
+    rows: Array, centre: Array, scale: float, references: Array, terms: Array, index: Array, squared: Array
+) -> None:
+    """Each row's nearest reference. Ties go to the first."""
+    tile, chosen = np.empty((rows.shape[1], LANES), np.float32), np.empty((rows.shape[1], LANES), np.float32)
     found, distances = np.empty((1, LANES), np.int32), np.empty((1, LANES), np.float32)
-    last = references.shape[0] - 1
     for start in range(0, rows.shape[0], LANES):
         fill_tile(tile, rows, start, centre, scale)
-        best, where = repeat(np.float32(np.inf)), repeat(np.int32(0))
-        for first in range(0, last + 1, 4):
-            a, b, c, d = four_distances(tile, references, first, last)
-            where, best = if_less(a, best, repeat(np.int32(first)), where), if_less(a, best, a, best)
-            where, best = if_less(b, best, repeat(np.int32(first + 1)), where), if_less(b, best, b, best)
-            where, best = if_less(c, best, repeat(np.int32(first + 2)), where), if_less(c, best, c, best)
-            where, best = if_less(d, best, repeat(np.int32(first + 3)), where), if_less(d, best, d, best)
-        store(found, 0, where)
+        best, settled = repeat(np.float32(0)), False
+        if rows.shape[1] > 8:  # narrower rows are measured as fast as they are screened
+            where, second = _screen_all(tile, references, terms)
+            store(found, 0, where)
+            for lane in range(LANES):
+                for column in range(rows.shape[1]):
+                    chosen[column, lane] = references[np.uint64(found[0, lane]), column]
+            for column in range(rows.shape[1]):
+                best = add_squared_gap(best, load(tile, column), load(chosen, column))
+            settled = not any_less(second, _bound_to_beat(_minus_half_lengths(tile), best))
+        if not settled:
+            where, best = _measure_all(tile, references)
+            store(found, 0, where)
         store(distances, 0, best)
         for lane in range(min(LANES, rows.shape[0] - start)):
             index[start + lane, 0], squared[start + lane, 0] = found[0, lane], distances[0, lane]
 
 
 @inline
-def scan(
-    tile: Array, references: Array, begin: int, end: int, scratch: Array, start: int, index: Array, squared: Array
+def _offer(
+    tile: Array, references: Array, first: int, end: int, scratch: Array, start: int, index: Array, squared: Array
 ) -> None:
-    """Offer references begin..end to the lists of the rows from `start` on. `scratch[4]` is each lane's farthest."""
-    for first in range(begin, end, 4):
-        a, b, c, d = four_distances(tile, references, first, end - 1)
-        ab, cd = if_less(a, b, a, b), if_less(c, d, c, d)
-        if any_less(if_less(ab, cd, ab, cd), load(scratch, 4)):
-            store(scratch, 0, a)
-            store(scratch, 1, b)
-            store(scratch, 2, c)
-            store(scratch, 3, d)
-            for offset in range(min(4, end - first)):
-                if any_less(load(scratch, offset), load(scratch, 4)):
-                    for lane in range(min(LANES, index.shape[0] - start)):
-                        if scratch[offset, lane] < scratch[4, lane]:
-                            insert(index, squared, start + lane, first + offset, scratch[offset, lane])
-                            scratch[4, lane] = squared[start + lane, -1]
+    """Measure up to four references and put them in the lists where they belong."""
+    a, b, c, d = four_distances(tile, references, first, end - 1)
+    store(scratch, 0, a)
+    store(scratch, 1, b)
+    store(scratch, 2, c)
+    store(scratch, 3, d)
+    for offset in range(min(4, end - first)):
+        if any_less(load(scratch, offset), load(scratch, 4)):
+            for lane in range(min(LANES, index.shape[0] - start)):
+                if scratch[offset, lane] < scratch[4, lane]:
+                    insert(index, squared, start + lane, first + offset, scratch[offset, lane])
+                    scratch[4, lane] = squared[start + lane, -1]
 
 
 @kernel
-def nearest_several(rows: Array, centre: Array, scale: float, references: Array, index: Array, squared: Array) -> None:
+def nearest_several(
+    rows: Array, centre: Array, scale: float, references: Array, terms: Array, index: Array, squared: Array
+) -> None:
     """Each row's nearest references, in order. `squared` arrives full of infinity."""
-    tile, scratch = np.empty((rows.shape[1], LANES), np.float32), np.empty((5, LANES), np.float32)
+    tile = np.empty((rows.shape[1], LANES), np.float32)
+    scratch = np.empty((5, LANES), np.float32)  # four distances, then the farthest that each lane keeps
+    end = references.shape[0]
     for start in range(0, rows.shape[0], LANES):
         fill_tile(tile, rows, start, centre, scale)
-        for lane in range(LANES):
-            scratch[4, lane] = np.inf if start + lane < rows.shape[0] else -1
-        scan(tile, references, 0, references.shape[0], scratch, start, index, squared)
-
-
-@inline
-def _keep_nearest(distances: Array, length: float, row: int, index: Array, squared: Array) -> None:
-    """From distances that lack the row's own squared length. What is left of cancellation counts as 0."""
-    farthest = np.inf
-    for candidate in range(distances.shape[0]):
-        distance = distances[candidate] + length
-        if distance < farthest:
-            insert(index, squared, row, candidate, distance if distance > 1e-13 * length else 0.0)
-            farthest = squared[row, -1]
-
-
-@kernel
-def sparse_to_dense(rows: tuple[Array, ...], columns: Array, lengths: Array, index: Array, squared: Array) -> None:
-    """Sparse rows (indptr, indices, data) against dense references, given by column and times -2."""
-    indptr, indices, data = rows
-    distances = np.empty(lengths.shape[0])
-    for row in range(index.shape[0]):
-        length = 0.0
-        for reference in range(lengths.shape[0]):
-            distances[reference] = lengths[reference]
-        for cell in range(indptr[row], indptr[row + 1]):
-            value, column = np.float64(data[cell]), np.uint64(indices[cell])
-            length += value * value
-            for reference in range(lengths.shape[0]):
-                distances[reference] += value * columns[column, reference]
-        _keep_nearest(distances, length, row, index, squared)
-
-
-@kernel
-def sparse_to_sparse(
-    rows: tuple[Array, ...], columns: tuple[Array, ...], lengths: Array, index: Array, squared: Array
-) -> None:
-    """Sparse rows against sparse references, given by column: only cells that both hold are visited."""
-    indptr, indices, data = rows
-    starts, owners, values = columns
-    distances = np.empty(lengths.shape[0])
-    for row in range(index.shape[0]):
-        length = 0.0
-        for reference in range(lengths.shape[0]):
-            distances[reference] = lengths[reference]
-        for cell in range(indptr[row], indptr[row + 1]):
-            value = np.float64(data[cell])
-            length += value * value
-            for other in range(np.uint64(starts[indices[cell]]), np.uint64(starts[indices[cell] + 1])):
-                distances[np.uint64(owners[other])] -= 2 * value * values[other]
-        _keep_nearest(distances, length, row, index, squared)
+        store(scratch, 4, repeat(np.float32(np.inf)))
+        for lane in range(rows.shape[0] - start, LANES):
+            scratch[4, lane] = -np.inf
+        own_part = _minus_half_lengths(tile)
+        for first in range(0, end, 6):
+            a, b, c, d, e, f = _six_bounds(tile, references, terms, first, end - 1)
+            bound = _bound_to_beat(own_part, load(scratch, 4))
+            for half, lowest in enumerate((_least(_least(a, b), c), _least(_least(d, e), f))):
+                begin = first + 3 * half
+                if begin < end and any_less(lowest, bound):
+                    _offer(tile, references, begin, min(begin + 3, end), scratch, start, index, squared)

@@ -74,6 +74,15 @@ def _add_squared_gap(_: Any, total: Any, a: Any, b: Any) -> Any:
     return total(total, a, b), emit
 
 
+def _subtract_product(_: Any, total: Any, a: Any, b: Any) -> Any:
+    """total - a * b"""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fsub(values[0], builder.fmul(*values[1:], flags=["contract"]), flags=["contract"])
+
+    return total(total, a, b), emit
+
+
 def _if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """`then` in the lanes where a < b, and `otherwise` in the rest."""
 
@@ -94,4 +103,5 @@ def _any_less(_: Any, a: Any, b: Any) -> Any:
 
 
 load, store, repeat = intrinsic(_load), intrinsic(_store), intrinsic(_repeat)
-add_squared_gap, if_less, any_less = intrinsic(_add_squared_gap), intrinsic(_if_less), intrinsic(_any_less)
+add_squared_gap, subtract_product = intrinsic(_add_squared_gap), intrinsic(_subtract_product)
+if_less, any_less = intrinsic(_if_less), intrinsic(_any_less)

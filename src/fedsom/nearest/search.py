@@ -8,7 +8,7 @@ from scipy import sparse
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Array, Matrix, check_finite, dense, squared_norms
 from fedsom.base.threads import over_blocks
-from fedsom.nearest import kernels
+from fedsom.nearest import kernels, sparse_kernels
 
 Search = Callable[[slice, Array, Array], None]
 
@@ -48,10 +48,11 @@ def _dense_search(rows: Array, references: Array, k: int) -> Search:
         scale = float(2.0 ** -np.ceil(np.log2(reach)))
         references *= scale
     references = np.ascontiguousarray(references, np.float32)
+    terms = kernels.screen_terms(references)
     loop = kernels.nearest_one if k == 1 else kernels.nearest_several
 
     def search(at: slice, index: Array, squared: Array) -> None:
-        loop(floats(rows[at]), centre, scale, references, index, squared)
+        loop(floats(rows[at]), centre, scale, references, terms, index, squared)
         squared /= scale * scale
 
     return search
@@ -61,9 +62,9 @@ def _sparse_search(rows: sparse.csr_array, references: Matrix) -> Search:
     lengths = squared_norms(references)
     if isinstance(references, np.ndarray) or references.shape[0] * references.shape[1] < 4 * references.size:
         doubled = np.multiply(dense(references).T, -2, dtype=np.float64, order="C")
-        return lambda at, *found: kernels.sparse_to_dense(csr_parts(rows, at), doubled, lengths, *found)
+        return lambda at, *found: sparse_kernels.sparse_to_dense(csr_parts(rows, at), doubled, lengths, *found)
     columns = csr_parts(sparse.csr_array(references.T), slice(0, references.shape[1]))
-    return lambda at, *found: kernels.sparse_to_sparse(csr_parts(rows, at), columns, lengths, *found)
+    return lambda at, *found: sparse_kernels.sparse_to_sparse(csr_parts(rows, at), columns, lengths, *found)
 
 
 def floats(rows: Array) -> Array:

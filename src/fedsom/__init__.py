@@ -1,1 +1,45 @@
+"""Turn a table of samples into a map: clusters, paths through real rows, and verdicts on new samples."""
+
+from typing import TYPE_CHECKING
+
+from fedsom.base.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from fedsom.atlas.front import Atlas, load
+    from fedsom.atlas.sites import glue
+    from fedsom.atlas.tuning import tune
+    from fedsom.base.errors import FedsomError
+    from fedsom.encoders.spml.concentration import distance_concentration_score
+    from fedsom.encoders.spml.estimator import SPML
+    from fedsom.federation.estimator import FedSOM
+    from fedsom.som.estimator import SOM
+    from fedsom.tables.table import read_table
+
 __version__ = "0.1.0"
+__all__ = [
+    "SOM",
+    "SPML",
+    "Atlas",
+    "FedSOM",
+    "FedsomError",
+    "distance_concentration_score",
+    "glue",
+    "load",
+    "read_table",
+    "tune",
+]
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "Atlas": "atlas.front",
+        "FedSOM": "federation.estimator",
+        "FedsomError": "base.errors",
+        "SOM": "som.estimator",
+        "SPML": "encoders.spml.estimator",
+        "distance_concentration_score": "encoders.spml.concentration",
+        "glue": "atlas.sites",
+        "load": "atlas.front",
+        "read_table": "tables.table",
+        "tune": "atlas.tuning",
+    },
+)

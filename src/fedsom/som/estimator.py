@@ -1,0 +1,229 @@
+"""`SOM`: the map as a scikit-learn estimator."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fedsom.base.errors import FedsomError
+from fedsom.base.matrices import Array, Matrix, blocks, check_finite, generator, stack
+from fedsom.som.distributed import DaskRows, is_dask
+from fedsom.som.nodemap import NodeMap, measured_as
+from fedsom.som.rows import LocalRows
+from fedsom.som.settings import MapSettings
+from fedsom.som.training import train_map
+
+_SETTINGS = (
+    *("shape", "topology", "wrap", "rule", "kernel", "metric"),
+    *("sigma", "alpha", "n_epochs", "full_passes", "batch_size", "repeats"),
+)
+_REMEMBERED_PER_NODE = 50
+
+
+class MapEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """What a fitted map answers, however it was trained. `fit` must set `map_` and `nodes_`."""
+
+    map_: NodeMap
+    nodes_: Array
+
+    @property
+    def weights_(self) -> Array:
+        """The nodes' weight vectors, (n_nodes, d), in C order of the lattice."""
+        return self.map_.weights
+
+    def predict(self, X: Any) -> Array:
+        """Each row's best node."""
+        check_is_fitted(self, "map_")
+        node_map = self.map_
+        return self._per_row(X, lambda rows: node_map.locate(rows)[0])
+
+    def fit_predict(self, X: Any, y: Any = None, **options: Any) -> Array:
+        return np.asarray(self.fit(X, y, **options).nodes_)
+
+    def transform(self, X: Any) -> Array:
+        """Each row's distance to every node, (n, n_nodes)."""
+        check_is_fitted(self, "map_")
+        node_map = self.map_
+        return self._per_row(X, lambda rows: _all_distances(node_map, rows))
+
+    def quantization_error(self, X: Any) -> float:
+        """The mean distance from a row to its best node."""
+        check_is_fitted(self, "map_")
+        node_map = self.map_
+        return float(self._per_row(X, lambda rows: node_map.distance(node_map.locate(rows)[1])).mean())
+
+    def topographic_error(self, X: Any) -> float:
+        """The share of rows whose two best nodes are not neighbours. Diagonal nodes are not neighbours."""
+        check_is_fitted(self, "map_")
+        node_map = self.map_
+        return float(self._per_row(X, lambda rows: node_map.errors(rows)[1]).mean())
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The quantization error, negated so that higher is better."""
+        return -self.quantization_error(X)
+
+    def u_matrix(self) -> Array:
+        """Each node's mean distance to its neighbours, in the shape of the map."""
+        check_is_fitted(self, "map_")
+        return self.map_.u_matrix()
+
+    def _settings(self) -> MapSettings:
+        return MapSettings.from_options(**{name: getattr(self, name) for name in _SETTINGS if hasattr(self, name)})
+
+    def _matrix(self, X: Any, *, reset: bool) -> Matrix:
+        """Checked, but neither copied nor scanned: the search itself meets any NaN and names it."""
+        rows = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+        if not sparse.issparse(rows):
+            return rows
+        rows = sparse.csr_array(rows)
+        return rows if rows.has_canonical_format else sparse.csr_array(rows.tocoo())
+
+    def _training_rows(self, X: Any, sample_weight: Any, rng: np.random.Generator) -> LocalRows | DaskRows:
+        if not is_dask(X):
+            matrix = self._matrix(X, reset=True)
+            return LocalRows(matrix, _checked_weights(sample_weight, matrix.shape[0]))
+        rows = DaskRows(X, sample_weight, rng)
+        self.n_features_in_ = rows.shape[1]
+        return rows
+
+    def _per_row(self, X: Any, function: Callable[[Matrix], Array]) -> Array:
+        if is_dask(X):
+            return DaskRows(X, None, generator(0)).per_row(function)
+        rows = self._matrix(X, reset=False)
+        try:
+            return np.concatenate([function(rows[at]) for at in blocks(rows, 2**24)])
+        except FedsomError:
+            check_finite(rows)
+            raise
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.map_.lattice.size
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class SOM(MapEstimator):
+    """A self-organizing map: a lattice of nodes that is fitted to rows so that neighbouring nodes are alike.
+
+    `X` may be dense, sparse, memory-mapped or a Dask array.
+
+    Parameters
+    ----------
+    shape : the number of nodes along each axis.
+    topology : "rectangular", or "hexagonal" for two axes.
+    wrap : join opposite edges, making a ring or a torus.
+    rule : "batch", or the paper's "online" rule, which moves the nodes after every row.
+    kernel : "gaussian", the paper's "exponential", or "bubble".
+    metric : "euclidean" or "cosine".
+    init : "pca", "sample", or starting weights.
+    sigma : the kernel's width in nodes, constant or (first, last). By default it shrinks in proportion to the map.
+    alpha : the online rule's learning rate, constant or (first, last). The default is (0.5, 0.01).
+    n_epochs : 20 for the batch rule and 10 for the online rule by default. With 0, the map stays at its start.
+    full_passes : use every row and node in every batch epoch. By default all but the last epoch use samples.
+    batch_size, repeats : each online epoch draws `batch_size` rows (default: all) and goes over them `repeats` times.
+    random_state : the seed. One seed gives one map on any number of threads.
+
+    Attributes
+    ----------
+    weights_ : (n_nodes, d), nodes in C order.
+    nodes_ : (n,), the best node of each training row.
+
+    Examples
+    --------
+    >>> som = SOM(shape=(2,), random_state=0).fit([[0.0], [0.1], [9.9], [10.0]])
+    >>> som.nodes_.tolist()
+    [0, 0, 1, 1]
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, ...] = (20, 20),
+        *,
+        topology: str = "rectangular",
+        wrap: bool = False,
+        rule: str = "batch",
+        kernel: str = "gaussian",
+        metric: str = "euclidean",
+        init: str | Array = "pca",
+        sigma: float | tuple[float, float] | None = None,
+        alpha: float | tuple[float, float] | None = None,
+        n_epochs: int | None = None,
+        full_passes: bool = False,
+        batch_size: int | None = None,
+        repeats: int = 1,
+        random_state: int | None = None,
+    ) -> None:
+        self.shape = shape
+        self.topology = topology
+        self.wrap = wrap
+        self.rule = rule
+        self.kernel = kernel
+        self.metric = metric
+        self.init = init
+        self.sigma = sigma
+        self.alpha = alpha
+        self.n_epochs = n_epochs
+        self.full_passes = full_passes
+        self.batch_size = batch_size
+        self.repeats = repeats
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train the map. `y` is ignored."""
+        settings, rng = self._settings(), generator(self.random_state)
+        rows = self._training_rows(X, sample_weight, rng)
+        self.map_ = train_map(rows, settings, self.init, rng)
+        self.nodes_ = self.predict(X)
+        counts = np.bincount(self.nodes_, getattr(rows, "sample_weight", None), settings.lattice.size)
+        self._past = LocalRows(self.weights_, counts.astype(float))
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train on one more chunk, together with a bounded sample of the earlier ones, so their order matters little.
+
+        `nodes_` then describes this chunk.
+        """
+        settings, rng, first = self._settings(), generator(self.random_state), not hasattr(self, "map_")
+        matrix = self._matrix(X, reset=first)
+        check_finite(matrix)
+        weights = _checked_weights(
+            np.ones(matrix.shape[0]) if sample_weight is None else sample_weight, matrix.shape[0]
+        )
+        rows = LocalRows(matrix, weights)
+        if not first:
+            rows = LocalRows(stack([self._past.matrix, matrix]), np.append(self._past.sample_weight, weights))
+        self.map_ = train_map(rows, settings, self.init if first else self.weights_, rng)
+        self.nodes_ = self.map_.locate(matrix)[0]
+        size = max(10_000, _REMEMBERED_PER_NODE * settings.lattice.size)
+        kept, kept_weights = rows.sample(size, rng)
+        total = float(np.sum(rows.sample_weight))
+        self._past = LocalRows(kept.copy(), np.full(size, total / size) if kept_weights is None else kept_weights)
+        return self
+
+
+def _checked_weights(sample_weight: Any, n_rows: int) -> Any:
+    if sample_weight is None:
+        return None
+    weights = np.array(sample_weight, dtype=np.float64)
+    if weights.shape != (n_rows,):
+        raise FedsomError(f"sample_weight needs one number for each of {n_rows} rows; got shape {weights.shape}.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
+        raise FedsomError("Sample weights must be finite and not negative, and not all zero.")
+    return weights
+
+
+def _all_distances(node_map: NodeMap, rows: Matrix) -> Array:
+    check_finite(rows)
+    rows, weights = measured_as(rows.astype(np.float64), node_map.metric), node_map.weights
+    if isinstance(rows, np.ndarray):  # centred, or a large offset would cancel every digit
+        centre = np.median(weights, axis=0)
+        rows, weights = rows - centre, weights - centre
+    return node_map.distance(euclidean_distances(rows, weights, squared=True))

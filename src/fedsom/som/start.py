@@ -1,0 +1,43 @@
+"""The weights that training starts from."""
+
+import numpy as np
+
+from fedsom.base.errors import FedsomError, check_choice
+from fedsom.base.matrices import Array, check_finite, dense
+from fedsom.base.pca import principal_axes
+from fedsom.som.lattice import Lattice
+from fedsom.som.nodemap import measured_as
+from fedsom.som.rows import LocalRows, Rows
+from fedsom.som.settings import MapSettings
+
+_PCA_ROWS = 1000
+
+
+def start_weights(rows: Rows, settings: MapSettings, init: str | Array, rng: np.random.Generator) -> Array:
+    """`init` is "pca", "sample", or the weights themselves as (nodes, d) or (*shape, d)."""
+    lattice = settings.lattice
+    sample, sample_weight = rows.sample(max(_PCA_ROWS, lattice.size), rng)
+    check_finite(sample)
+    sample = measured_as(sample, settings.metric)
+    if not isinstance(init, str):
+        weights = _given(init, lattice, sample.shape[1])
+    elif init == "sample":
+        weights = dense(sample[rng.permutation(LocalRows(sample, sample_weight).draw(lattice.size, rng))])
+    else:
+        check_choice("init", init, ("pca", "sample"))
+        weights = _spread(lattice, *principal_axes(sample, len(lattice.shape), sample_weight, iterations=2))
+    return dense(measured_as(weights.astype(np.float64), settings.metric))
+
+
+def _given(init: Array, lattice: Lattice, width: int) -> Array:
+    weights = np.array(init, dtype=np.float64)
+    if weights.shape not in ((lattice.size, width), (*lattice.shape, width)) or not np.isfinite(weights).all():
+        raise FedsomError(f"init must be finite weights of shape {(lattice.size, width)}; got shape {weights.shape}.")
+    return weights.reshape(lattice.size, width)
+
+
+def _spread(lattice: Lattice, mean: Array, axes: Array, deviations: Array) -> Array:
+    """The lattice laid flat over the data, its longest side along the first principal axis."""
+    positions = lattice.positions[:, np.argsort(np.negative(lattice.shape), kind="stable")[: len(axes)]]
+    standard = (positions - positions.mean(axis=0)) / np.maximum(positions.std(axis=0), 1e-9)
+    return np.asarray(mean + (standard * deviations) @ axes)

@@ -37,10 +37,16 @@ def fill_tile(tile: Array, rows: Array, start: int, centre: Array, scale: float)
 
 
 @inline
-def four_distances(tile: Array, references: Array, first: int, last: int) -> tuple[Any, Any, Any, Any]:
-    """Squared distances from each lane to four references from `first` on. Past `last`, that one repeats."""
-    i, j = np.uint64(first), np.uint64(min(first + 1, last))
-    k, m = np.uint64(min(first + 2, last)), np.uint64(min(first + 3, last))
+def six_from(first: int, last: int) -> tuple[Any, ...]:
+    """Six positions from `first` on. Past `last`, that one repeats."""
+    i, j, k = np.uint64(first), np.uint64(min(first + 1, last)), np.uint64(min(first + 2, last))
+    return i, j, k, np.uint64(min(first + 3, last)), np.uint64(min(first + 4, last)), np.uint64(min(first + 5, last))
+
+
+@inline
+def four_distances(tile: Array, references: Array, at: tuple[Any, ...]) -> tuple[Any, Any, Any, Any]:
+    """Squared distances from each lane to the first four references of `at`."""
+    i, j, k, m, _, _ = at
     a = b = c = d = repeat(np.float32(0))
     for column in range(references.shape[1]):
         cells = load(tile, column)
@@ -52,7 +58,7 @@ def four_distances(tile: Array, references: Array, first: int, last: int) -> tup
 
 
 @inline
-def _minus_half_lengths(tile: Array) -> Any:
+def minus_half_lengths(tile: Array) -> Any:
     """The rows' own part of the bound, negated."""
     zero = total = repeat(np.float32(0))
     for column in range(tile.shape[0]):
@@ -61,10 +67,9 @@ def _minus_half_lengths(tile: Array) -> Any:
 
 
 @inline
-def _six_bounds(tile: Array, references: Array, terms: Array, first: int, last: int) -> tuple[Any, ...]:
+def six_bounds(tile: Array, references: Array, terms: Array, at: tuple[Any, ...]) -> tuple[Any, ...]:
     """Lower bounds on half the squared distance to six references, less the rows' own part."""
-    i, j, k = np.uint64(first), np.uint64(min(first + 1, last)), np.uint64(min(first + 2, last))
-    p, q, r = np.uint64(min(first + 3, last)), np.uint64(min(first + 4, last)), np.uint64(min(first + 5, last))
+    i, j, k, p, q, r = at
     a, b, c = repeat(terms[i]), repeat(terms[j]), repeat(terms[k])
     d, e, f = repeat(terms[p]), repeat(terms[q]), repeat(terms[r])
     for column in range(references.shape[1]):
@@ -79,7 +84,7 @@ def _six_bounds(tile: Array, references: Array, terms: Array, first: int, last: 
 
 
 @inline
-def _bound_to_beat(own_part: Any, squared: Any) -> Any:
+def bound_to_beat(own_part: Any, squared: Any) -> Any:
     """A reference whose bound is not below this is no nearer than `squared`."""
     return subtract_product(own_part, squared, repeat(np.float32(-0.5)))
 
@@ -102,7 +107,7 @@ def _measure_all(tile: Array, references: Array) -> tuple[Any, Any]:
     last = references.shape[0] - 1
     where, best = repeat(np.int32(0)), repeat(np.float32(np.inf))
     for first in range(0, last + 1, 4):
-        a, b, c, d = four_distances(tile, references, first, last)
+        a, b, c, d = four_distances(tile, references, six_from(first, last))
         where, best = if_less(a, best, repeat(np.int32(first)), where), _least(a, best)
         where, best = if_less(b, best, repeat(np.int32(first + 1)), where), _least(b, best)
         where, best = if_less(c, best, repeat(np.int32(first + 2)), where), _least(c, best)
@@ -116,7 +121,7 @@ def _screen_all(tile: Array, references: Array, terms: Array) -> tuple[Any, Any]
     where, best = repeat(np.int32(0)), repeat(np.float32(np.inf))
     second = best
     for first in range(0, references.shape[0], 6):
-        a, b, c, d, e, f = _six_bounds(tile, references, terms, first, references.shape[0] - 1)
+        a, b, c, d, e, f = six_bounds(tile, references, terms, six_from(first, references.shape[0] - 1))
         where, best, second = _rank(a, first, where, best, second)
         if first + 1 < references.shape[0]:
             where, best, second = _rank(b, first + 1, where, best, second)
@@ -133,9 +138,11 @@ def _screen_all(tile: Array, references: Array, terms: Array) -> tuple[Any, Any]
 
 @inline
 def insert(index: Array, squared: Array, row: int, candidate: int, distance: float) -> None:
-    """Put a candidate into a row's sorted list, dropping the farthest."""
+    """Put a candidate into a row's sorted list, dropping the farthest. Ties go to the earlier reference."""
     place = index.shape[1] - 1
-    while place > 0 and distance < squared[row, place - 1]:
+    while place > 0 and distance <= squared[row, place - 1]:
+        if distance == squared[row, place - 1] and candidate > index[row, place - 1]:
+            break
         index[row, place], squared[row, place] = index[row, place - 1], squared[row, place - 1]
         place -= 1
     index[row, place], squared[row, place] = candidate, distance
@@ -159,51 +166,10 @@ def nearest_one(
                     chosen[column, lane] = references[np.uint64(found[0, lane]), column]
             for column in range(rows.shape[1]):
                 best = add_squared_gap(best, load(tile, column), load(chosen, column))
-            settled = not any_less(second, _bound_to_beat(_minus_half_lengths(tile), best))
+            settled = not any_less(second, bound_to_beat(minus_half_lengths(tile), best))
         if not settled:
             where, best = _measure_all(tile, references)
             store(found, 0, where)
         store(distances, 0, best)
         for lane in range(min(LANES, rows.shape[0] - start)):
             index[start + lane, 0], squared[start + lane, 0] = found[0, lane], distances[0, lane]
-
-
-@inline
-def _offer(
-    tile: Array, references: Array, first: int, end: int, scratch: Array, start: int, index: Array, squared: Array
-) -> None:
-    """Measure up to four references and put them in the lists where they belong."""
-    a, b, c, d = four_distances(tile, references, first, end - 1)
-    store(scratch, 0, a)
-    store(scratch, 1, b)
-    store(scratch, 2, c)
-    store(scratch, 3, d)
-    for offset in range(min(4, end - first)):
-        if any_less(load(scratch, offset), load(scratch, 4)):
-            for lane in range(min(LANES, index.shape[0] - start)):
-                if scratch[offset, lane] < scratch[4, lane]:
-                    insert(index, squared, start + lane, first + offset, scratch[offset, lane])
-                    scratch[4, lane] = squared[start + lane, -1]
-
-
-@kernel
-def nearest_several(
-    rows: Array, centre: Array, scale: float, references: Array, terms: Array, index: Array, squared: Array
-) -> None:
-    """Each row's nearest references, in order. `squared` arrives full of infinity."""
-    tile = np.empty((rows.shape[1], LANES), np.float32)
-    scratch = np.empty((5, LANES), np.float32)  # four distances, then the farthest that each lane keeps
-    end = references.shape[0]
-    for start in range(0, rows.shape[0], LANES):
-        fill_tile(tile, rows, start, centre, scale)
-        store(scratch, 4, repeat(np.float32(np.inf)))
-        for lane in range(rows.shape[0] - start, LANES):
-            scratch[4, lane] = -np.inf
-        own_part = _minus_half_lengths(tile)
-        for first in range(0, end, 6):
-            a, b, c, d, e, f = _six_bounds(tile, references, terms, first, end - 1)
-            bound = _bound_to_beat(own_part, load(scratch, 4))
-            for half, lowest in enumerate((_least(_least(a, b), c), _least(_least(d, e), f))):
-                begin = first + 3 * half
-                if begin < end and any_less(lowest, bound):
-                    _offer(tile, references, begin, min(begin + 3, end), scratch, start, index, squared)

@@ -1,0 +1,91 @@
+"""From a table's columns to what the network reads: numbers for one branch, level numbers for the other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fedsom.base.archive import expect, expect_indices
+from fedsom.base.errors import FedsomError, check_count
+from fedsom.base.matrices import Array, Matrix, dense, sample_positions, unit_rows
+from fedsom.encoders.projection import Projection, fit_pca
+
+_SCALE_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Inputs:
+    n_columns: int
+    groups: Array  # (categorical columns, 2) the start and stop of each one's one-hot columns, rising
+    unit_length: bool  # whether only the direction of a row's numbers counts
+    projection: Projection | None = None  # applied to the numbers last
+
+    def __post_init__(self) -> None:
+        check_count("The number of columns", self.n_columns, high=10**7)
+        expect(self.groups.ndim == 2 and self.groups.shape[1] == 2, "a start and a stop per categorical column")
+        expect_indices(self.groups, self.n_columns + 1, "categorical columns")
+        edges = self.groups.astype(np.int64).ravel()
+        expect((np.diff(edges) >= 0).all() and (edges[::2] < edges[1::2]).all(), "column ranges that do not overlap")
+        expect(self.projection is None or len(self.projection.mean) == len(self.numeric), "a projection of the numbers")
+
+    @classmethod
+    def of(cls, n_columns: int, categorical: Sequence[Sequence[int]], unit_length: bool) -> "Inputs":
+        try:
+            groups = np.array(sorted(map(tuple, categorical)) or np.zeros((0, 2), int))
+            return cls(n_columns, groups, unit_length)
+        except (TypeError, ValueError) as error:
+            raise FedsomError(
+                f"categorical must be (start, stop) ranges of the {n_columns:,} columns that do not overlap; "
+                f"got {str(categorical)[:200]}."
+            ) from error
+
+    @cached_property
+    def numeric(self) -> Array:
+        """The positions of the numeric columns."""
+        is_numeric = np.ones(self.n_columns, bool)
+        for start, stop in self.groups:
+            is_numeric[start:stop] = False
+        return np.flatnonzero(is_numeric)
+
+    @property
+    def n_levels(self) -> int:
+        return self.n_columns - len(self.numeric)
+
+    @property
+    def n_numbers(self) -> int:
+        """The width of what `reduce` returns."""
+        return len(self.numeric if self.projection is None else self.projection.components)
+
+    def split(self, rows: Matrix) -> tuple[Matrix, Array]:
+        """The numeric columns, and each categorical column's level, numbered across all of them.
+
+        A row that sets no level of a column gets the spare one, which is the last.
+        """
+        if rows.shape[1] != self.n_columns:
+            raise FedsomError(f"Expected rows of {self.n_columns:,} columns; got {rows.shape[1]:,}.")
+        levels, first = np.empty((rows.shape[0], len(self.groups)), np.int64), 0
+        for column, (start, stop) in enumerate(self.groups.tolist()):
+            at, level = rows[:, start:stop].nonzero()
+            levels[:, column] = first + stop - start - 1
+            np.minimum.at(levels[:, column], at, first + level)
+            first += stop - start
+        return (rows[:, self.numeric] if len(self.groups) else rows), levels
+
+    def reduce(self, numbers: Matrix) -> Matrix:
+        """Numeric columns as the network reads them."""
+        numbers = self._normalised(numbers)
+        return numbers if self.projection is None else self.projection.transform(numbers)
+
+    def projected(self, sample: Matrix, n_axes: int) -> "Inputs":
+        """The same, with the numbers turned onto the principal axes of `sample`, at a mean variance of 1."""
+        if not len(self.numeric):
+            return self
+        numbers = self._normalised(self.split(sample)[0])
+        pca = fit_pca(numbers, n_axes)
+        probe = dense(pca.transform(numbers[sample_positions(numbers.shape[0], _SCALE_ROWS, np.random.default_rng(0))]))
+        spread = np.sqrt(np.square(probe, dtype=np.float64).mean()) or 1.0
+        return replace(self, projection=Projection(pca.mean, pca.components / spread))
+
+    def _normalised(self, numbers: Matrix) -> Matrix:
+        return unit_rows(numbers) * len(self.numeric) ** 0.5 if self.unit_length else numbers

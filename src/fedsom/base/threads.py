@@ -14,7 +14,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # In multiply-adds. Less than the first is not worth waking a thread; more than the second delays Ctrl-C.
-_LEAST_WORK, _MOST_WORK = 4_000_000, 2_000_000_000
+_LEAST_WORK, _MOST_WORK = 10_000_000, 2_000_000_000
 
 
 def thread_count() -> int:
@@ -32,16 +32,18 @@ def _pool(size: int, process: int) -> ThreadPoolExecutor:
 
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`function` of each item, in order. A nested call runs in its caller's thread."""
-    items, threads = list(items), thread_count()
-    if threads == 1 or len(items) < 2 or threading.current_thread().name.startswith("fedsom"):
+    items = list(items)
+    if len(items) < 2 or (threads := thread_count()) == 1 or threading.current_thread().name.startswith("fedsom"):
         return [function(item) for item in items]
     return list(_pool(threads, os.getpid()).map(function, items))
 
 
 def over_blocks(function: Callable[[slice], R], n_rows: int, work_per_row: float, most_rows: int = 2**31) -> list[R]:
     """`function` of consecutive slices of `n_rows` rows, sized to keep all threads busy."""
-    threads, work = thread_count(), n_rows * work_per_row
-    n_blocks = 1 if work < _LEAST_WORK else threads * int(1 + min(3, work // 5e7) + work // (_MOST_WORK * threads))
+    work, n_blocks = n_rows * work_per_row, 1
+    if work >= _LEAST_WORK:
+        threads = thread_count()
+        n_blocks = threads * int(1 + min(3, work // 5e7) + work // (_MOST_WORK * threads))
     size = max(1, min(most_rows, -(-n_rows // (16 * n_blocks)) * 16))
     return in_threads(function, (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)))
 

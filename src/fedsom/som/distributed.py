@@ -51,10 +51,10 @@ class DaskRows:
             self._sample = LocalRows(rows, None if self.weights[0] is None else weights)
         return self._sample.sample(size, rng)
 
-    def gather(self, weights: Array, metric: str) -> NodeStats:
+    def gather(self, weights: Array, metric: str, rough: bool = False) -> NodeStats:
         shared = self.dask.delayed(weights)
         pairs = zip(self.blocks, self.weights, strict=True)
-        parts = [self.dask.delayed(gather)(rows, shared, metric, weight) for rows, weight in pairs]
+        parts = [self.dask.delayed(gather)(rows, shared, metric, weight, rough) for rows, weight in pairs]
         while len(parts) > 1:  # added in a fixed tree on the workers, so one result comes back
             parts = [self.dask.delayed(reduce)(add, parts[at : at + 16]) for at in range(0, len(parts), 16)]
         stats: NodeStats = parts[0].compute()

@@ -10,9 +10,9 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fedsom.base.errors import FedsomError
-from fedsom.base.matrices import Array, Matrix, blocks, check_finite, generator, stack
+from fedsom.base.matrices import Array, Matrix, check_finite, generator, stack
 from fedsom.som.distributed import DaskRows, is_dask
-from fedsom.som.nodemap import NodeMap, measured_as
+from fedsom.som.nodemap import NodeMap, measured_as, passes
 from fedsom.som.rows import LocalRows
 from fedsom.som.settings import MapSettings
 from fedsom.som.training import train_map
@@ -95,7 +95,7 @@ class MapEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             return DaskRows(X, None, generator(0)).per_row(function)
         rows = self._matrix(X, reset=False)
         try:
-            return np.concatenate([function(rows[at]) for at in blocks(rows, 2**24)])
+            return np.concatenate([function(rows[at]) for at in passes(rows, self.map_.metric)])
         except FedsomError:
             check_finite(rows)
             raise

@@ -18,7 +18,8 @@ def add_up(rows: Matrix, nodes: Array, squared: Array, n_nodes: int, weights: Ar
     weights = np.ones(len(nodes)) if weights is None else np.ascontiguousarray(weights, np.float64)
     _add_totals(nodes, np.ascontiguousarray(squared, np.float64), weights, totals)
     threads = thread_count() if rows.size > 500_000 and rows.shape[1] >= 16 else 1
-    owners = np.cumsum(totals[:, 0]) * (threads - 1e-6) // max(totals[:, 0].sum(), 1e-300)
+    load = totals[:, 0].cumsum()
+    owners = (load * ((threads - 1e-6) / (load[-1] or 1))).astype(np.int32)
 
     def add_owned(owner: int) -> None:
         for at in blocks(rows):

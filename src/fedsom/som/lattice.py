@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -90,6 +90,10 @@ class Lattice:
 
     def thinned(self, stride: float) -> Array:
         """Nodes about `stride` apart, spread evenly over the lattice."""
-        counts = [min(side, max(2, math.ceil(side / stride))) for side in self.shape]
-        along = [((np.arange(n) + 0.5) * side / n).astype(int) for n, side in zip(counts, self.shape, strict=True)]
-        return np.asarray(np.arange(self.size).reshape(self.shape)[np.ix_(*along)].ravel())
+        return _spread(self.shape, tuple(min(side, max(2, math.ceil(side / stride))) for side in self.shape))
+
+
+@lru_cache(64)
+def _spread(shape: tuple[int, ...], counts: tuple[int, ...]) -> Array:
+    along = [((np.arange(n) + 0.5) * side / n).astype(int) for n, side in zip(counts, shape, strict=True)]
+    return np.asarray(np.arange(math.prod(shape)).reshape(shape)[np.ix_(*along)].ravel())

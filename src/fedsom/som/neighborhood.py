@@ -1,6 +1,8 @@
 """How far a row's pull on its best node spreads over the lattice."""
 
+import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,32 +23,31 @@ def pull(kernel: str, squared: Array, sigma: float) -> Array:
     return np.where(strength < _NEGLIGIBLE, 0.0, strength)
 
 
-def smooth(lattice: Lattice, kernel: str, sigma: float, values: Array, sources: Array, targets: Array) -> Array:
-    """For each target node, the kernel-weighted sum of `values`, which has one row per source node."""
-    if kernel == "gaussian":
-        return _smooth_by_axis(lattice, sigma, values, sources, targets)
-    parts = np.array_split(targets, 1 + len(targets) * len(sources) // 2**21)
-    return np.concatenate([pull(kernel, lattice.squared_distance(p[:, None], sources), sigma) @ values for p in parts])
+def smooth(lattice: Lattice, kernel: str, sigma: float, values: Array, strides: tuple[float, float] = (1, 1)) -> Array:
+    """For each node, the kernel-weighted sum of `values`.
 
-
-def _smooth_by_axis(lattice: Lattice, sigma: float, values: Array, sources: Array, targets: Array) -> Array:
-    """A Gaussian is a product over axes, so no nodes x nodes matrix is needed for any number of axes."""
-    source_ticks, source_cells = _spanned_grid(lattice, sources)
-    target_ticks, target_cells = _spanned_grid(lattice, targets)
-    field = np.zeros((np.prod([len(ticks) for ticks in source_ticks]), values.shape[1]))
+    `values` has a row for each node of `lattice.thinned(strides[0])`, and the result for those of `strides[1]`.
+    """
+    if kernel != "gaussian":
+        sources, targets = map(lattice.thinned, strides)
+        parts = np.array_split(targets[:, None], 1 + len(targets) * len(sources) // 2**21)
+        return np.concatenate([pull(kernel, lattice.squared_distance(p, sources), sigma) @ values for p in parts])
+    # A Gaussian is a product over axes, so no nodes x nodes matrix is needed for any number of axes.
+    (source_ticks, source_cells), (target_ticks, target_cells) = (_spanned_grid(lattice, s) for s in strides)
+    field = np.zeros((math.prod(map(len, source_ticks)), values.shape[1]))
     field[source_cells] = values
     done = 1
     for axis, (source, target) in enumerate(zip(source_ticks, target_ticks, strict=True)):
-        along = pull("gaussian", lattice.squared_length(target[:, None] - source, axis), sigma)
+        along = pull(kernel, lattice.squared_length(target[:, None] - source, axis), sigma)
         field = along @ field.reshape(done, len(source), -1)
         done *= len(target)
     return field.reshape(done, -1)[target_cells]
 
 
-def _spanned_grid(lattice: Lattice, nodes: Array) -> tuple[list[Array], Array]:
-    """The ticks that `nodes` use on each axis, and each node's cell in the grid of just those ticks."""
-    used, cells = [], np.zeros(len(nodes), int)
-    for ticks in lattice.ticks[nodes].T:
-        used.append(np.flatnonzero(np.bincount(ticks)))
-        cells = cells * len(used[-1]) + np.searchsorted(used[-1], ticks)
-    return used, cells
+@lru_cache(64)
+def _spanned_grid(lattice: Lattice, stride: float) -> tuple[list[Array], Array | slice]:
+    """The ticks that the thinned nodes use on each axis, and each one's cell in the grid of just those ticks."""
+    used, places = zip(
+        *(np.unique(t, return_inverse=True) for t in lattice.ticks[lattice.thinned(stride)].T), strict=True
+    )
+    return list(used), np.ravel_multi_index(places, tuple(map(len, used))) if lattice.hexagonal else slice(None)

@@ -1,5 +1,6 @@
 """A trained map, and what can be measured with it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,22 +18,38 @@ def measured_as(rows: Matrix, metric: str) -> Matrix:
     return unit_rows(rows) if metric == "cosine" else rows
 
 
-def best_nodes(rows: Matrix, weights: Array, metric: str, k: int = 1) -> tuple[Array, Array]:
-    """Each row's `k` best nodes and its squared Euclidean distances to them, in the space of `measured_as`."""
-    from fedsom.nearest.search import nearest
+def best_nodes(rows: Matrix, weights: Array, metric: str, k: int = 1, rough: bool = False) -> tuple[Array, Array]:
+    """Each row's `k` best nodes and its squared Euclidean distances to them, in the space of `measured_as`.
 
-    if metric != "cosine" or not rows.shape[0]:
-        return nearest(rows, weights, k)
-    nodes, squared = zip(*(nearest(unit_rows(rows[at]), weights, k) for at in blocks(rows)), strict=True)
-    return np.concatenate(nodes), np.concatenate(squared)
+    With `rough`, a large search may settle for a node that is nearly the best.
+    """
+    from fedsom.nearest import search, shortlist, subspace
+
+    if metric == "cosine" and rows.shape[0]:
+        found = [best_nodes(unit_rows(rows[at]), weights, "euclidean", k, rough) for at in blocks(rows)]
+        return np.concatenate([nodes for nodes, _ in found]), np.concatenate([squared for _, squared in found])
+    if k == 1 and isinstance(rows, np.ndarray) and rows.shape[1] == weights.shape[1]:
+        if subspace.worth_trying(rows, weights):
+            return subspace.nearest_by_subspace(rows, weights)
+        if rough and shortlist.worth_trying(rows, weights):
+            return shortlist.nearest_by_shortlist(np.ascontiguousarray(rows), weights)
+    return search.nearest(rows, weights, k)
 
 
-def gather(rows: Matrix, weights: Array, metric: str, sample_weight: Array | None = None) -> NodeStats:
+def passes(rows: Matrix, metric: str) -> Iterator[slice]:
+    """Slices that are long enough to repay setting up a search, yet bound any copy and the per-row results."""
+    in_place = metric != "cosine" and isinstance(rows, np.ndarray) and rows.flags.c_contiguous
+    return blocks(rows, min(2**26 if in_place else 2**23, 2**20 * rows.shape[1]))
+
+
+def gather(
+    rows: Matrix, weights: Array, metric: str, sample_weight: Array | None = None, rough: bool = False
+) -> NodeStats:
     """One pass: find each row's best node and add the rows up."""
     total = None
-    for at in blocks(rows, max(2**24, 8 * weights.size)):
+    for at in passes(rows, metric):
         part = measured_as(rows[at], metric)
-        nodes, squared = best_nodes(part, weights, "euclidean")
+        nodes, squared = best_nodes(part, weights, "euclidean", rough=rough)
         weight = None if sample_weight is None else sample_weight[at]
         stats = node_stats(part, nodes[:, 0], squared[:, 0], len(weights), weight)
         total = stats if total is None else total + stats

@@ -17,8 +17,8 @@ class Rows(Protocol):
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Matrix, Array | None]:
         """About `size` rows that stand for all of them, and their sample weights."""
 
-    def gather(self, weights: Array, metric: str) -> NodeStats:
-        """The statistics of all rows under these node weights."""
+    def gather(self, weights: Array, metric: str, rough: bool = False) -> NodeStats:
+        """The statistics of all rows under these node weights; see `best_nodes` for `rough`."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ class LocalRows:
             return np.minimum((shares * (last + 1)).astype(np.intp), last)
         return np.minimum(np.searchsorted(self._cumulative, shares * self._cumulative[-1], side="right"), last)
 
-    def gather(self, weights: Array, metric: str) -> NodeStats:
-        return gather(self.matrix, weights, metric, self.sample_weight)
+    def gather(self, weights: Array, metric: str, rough: bool = False) -> NodeStats:
+        return gather(self.matrix, weights, metric, self.sample_weight, rough)
 
     @property
     def _takes_fast(self) -> bool:

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedsom.base.errors import FedsomError, check_choice, check_count
-from fedsom.base.matrices import Array
 from fedsom.som.lattice import Lattice
 from fedsom.som.neighborhood import KERNELS
 from fedsom.som.nodemap import METRICS
 
-_EPOCHS = {"batch": 20, "online": 10}
+_EPOCHS = {"batch": 14, "online": 10}
 _ALPHA = (0.5, 0.01)
 # Rows sampled per searched node, and at least in all, from the first epoch to the last but one. The second floor
 # holds about ten rows of a family that makes up 0.1% of the table.
@@ -21,8 +20,7 @@ _ROWS_PER_NODE, _LEAST_ROWS = (4, 20), (500, 10_000)
 
 class Epoch(NamedTuple):
     sigma: float
-    alpha: float
-    nodes: Array  # the nodes that rows may choose from
+    stride: float  # rows choose among nodes this far apart
     n_rows: int | None  # the size of the sample; None for all rows
 
 
@@ -71,11 +69,12 @@ class MapSettings:
         epochs = []
         for number in range(n_epochs):
             done = number / (n_epochs - 1) if n_epochs > 1 else 1.0
-            sigma, alpha = self.rates(done)
+            sigma = self.rates(done)[0]
             thin = not self.full_passes and self.kernel == "gaussian" and self.rule == "batch"
-            nodes = self.lattice.thinned(max(1.0, sigma / 1.0) if thin else 1.0)
+            stride = max(1.0, sigma) if thin else 1.0
+            nodes = self.lattice.thinned(stride)
             n_rows = int(max(_between(_ROWS_PER_NODE, done) * len(nodes), _between(_LEAST_ROWS, done)))
-            epochs.append(Epoch(sigma, alpha, nodes, None if self.full_passes or done == 1 else n_rows))
+            epochs.append(Epoch(sigma, stride, None if self.full_passes or done == 1 else n_rows))
         return epochs
 
     def rates(self, done: float) -> tuple[float, float]:
@@ -86,7 +85,7 @@ class MapSettings:
         """In proportion to the map, so that a larger map is a finer drawing of the same shape."""
         sides = sorted(side for side in self.lattice.shape if side > 1) or [1]
         side = min(sides[-1], math.sqrt(self.lattice.size)) if len(sides) > 2 else sides[0] ** (len(sides) / 2)
-        first, last = max(1.0, sides[-1] / 4), max(0.3, side / 33)
+        first, last = max(1.0, sides[-1] / 4), max(0.4, side / 29)
         if self.kernel == "exponential":  # the same reach: this kernel falls off with sigma squared
             return math.sqrt(first / 4), math.sqrt(last / 2.5)
         return (2 * first, 1.5 * last) if self.kernel == "bubble" else (first, last)

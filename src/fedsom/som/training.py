@@ -30,9 +30,9 @@ def train_map(
 
     def gather_sampled(weights: Array, size: int | None) -> NodeStats:
         if size is None:
-            return source.gather(weights, settings.metric)
+            return source.gather(weights, settings.metric, rough=not settings.full_passes)
         sample, sample_weight = source.sample(size, rng)
-        return gather(sample, weights, settings.metric, sample_weight)
+        return gather(sample, weights, settings.metric, sample_weight, rough=True)
 
     try:
         with single_blas_thread():
@@ -51,12 +51,13 @@ def train_map(
 def train_batch(weights: Array, settings: MapSettings, gather: Gather) -> Array:
     """Each epoch, w_i = sum_b h(b, i) sums_b / sum_b h(b, i) counts_b, for the kernel h."""
     epochs, weights = settings.schedule(), weights.copy()
-    wanted = [*(epoch.nodes for epoch in epochs[1:]), np.arange(len(weights))]
+    next_strides = [*(epoch.stride for epoch in epochs[1:]), 1.0]
     with progress("Training the map", len(epochs)) as advance:
-        for epoch, targets in zip(epochs, wanted, strict=False):
-            stats = gather(weights if len(epoch.nodes) == len(weights) else weights[epoch.nodes], epoch.n_rows)
+        for epoch, next_stride in zip(epochs, next_strides, strict=False):
+            searched = weights if epoch.stride == 1 else weights[settings.lattice.thinned(epoch.stride)]
+            stats, targets = gather(searched, epoch.n_rows), settings.lattice.thinned(next_stride)
             totals = np.column_stack([stats.counts, stats.sums])
-            totals = smooth(settings.lattice, settings.kernel, epoch.sigma, totals, epoch.nodes, targets)
+            totals = smooth(settings.lattice, settings.kernel, epoch.sigma, totals, (epoch.stride, next_stride))
             reached = totals[:, 0] > 0  # a node that no row reaches stays where it is
             if not reached.all():
                 totals, targets = totals[reached], targets[reached]

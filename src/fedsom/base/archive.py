@@ -10,6 +10,7 @@ import io
 import json
 import math
 import struct
+import tokenize
 import types
 import typing
 import zipfile
@@ -32,6 +33,7 @@ _DOCUMENT = "fedsom.json"
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, RuntimeError),
     *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
+    *(tokenize.TokenError, SyntaxError),  # from NumPy's parser of array headers
 )
 
 
@@ -83,9 +85,11 @@ def _write(value: object, file: BinaryIO) -> None:
 
 def _flatten(value: Any, arrays: list[Array]) -> Any:
     if isinstance(value, np.ndarray):
+        _expect_numbers(value)  # or the file could be written but never opened
         arrays.append(value)
         return {"type": "ndarray", "file": f"{len(arrays) - 1}.npy"}
     if sparse.issparse(value):
+        value = value.tocsr()
         parts = {name: _flatten(getattr(value, name), arrays) for name in ("data", "indices", "indptr")}
         return {"type": "csr_array", "shape": [int(size) for size in value.shape], **parts}
     if dataclasses.is_dataclass(value):
@@ -96,6 +100,12 @@ def _flatten(value: Any, arrays: list[Array]) -> Any:
     if isinstance(value, tuple | list):
         return value if set(map(type, value)) == {str} else [_flatten(item, arrays) for item in value]
     return value.item() if isinstance(value, np.generic) else value
+
+
+def _expect_numbers(array: Array) -> None:
+    expect(array.dtype.kind in "biuf" and array.dtype.isnative, f"finite numbers, found {array.dtype}")
+    finite = array.dtype.kind != "f" or not array.size or (np.isfinite(array.min()) and np.isfinite(array.max()))
+    expect(finite, "finite numbers, found NaN or infinity")
 
 
 def _read(kind: type[T], file: BinaryIO, name: str, most_bytes: int) -> T:
@@ -183,5 +193,5 @@ class _Builder:
             expect(stated == self.archive.getinfo(name).file_size - member.tell(), "an array of its stated size")
             member.seek(0)
             array = np.lib.format.read_array(member, allow_pickle=False)
-        expect(dtype.kind != "f" or np.isfinite(array).all(), "finite numbers, found NaN or infinity")
+        _expect_numbers(array)
         return np.asarray(array)

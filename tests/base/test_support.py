@@ -1,0 +1,74 @@
+import multiprocessing
+from contextlib import contextmanager
+
+import pytest
+
+from fedsom.base import threads
+from fedsom.base.errors import FedsomError, check_choice, check_count, import_extra, listing, suggestion
+from fedsom.base.progress import progress, showing_progress
+
+
+def test_a_missing_extra_gives_the_install_command():
+    with pytest.raises(FedsomError, match=r'pip install "\.\[dask\]"'):
+        import_extra("not_installed_anywhere", "dask")
+
+
+@pytest.mark.parametrize("value", [0, 2.0, True, "3", None, 2**40])
+def test_a_count_is_a_whole_number_in_range(value):
+    with pytest.raises(FedsomError, match="k must be a whole number from 1"):
+        check_count("k", value)
+
+
+def test_messages_say_what_would_do():
+    with pytest.raises(FedsomError, match=r"rule must be one of a, b; got \['a'\]"):
+        check_choice("rule", ["a"], ("a", "b"))
+    assert listing(range(5), most=2) == "'0', '1' and 3 more"
+    assert suggestion("Clas", ["id", "Class"]) == "Did you mean 'Class'?"
+    assert suggestion("zzz", ["id", "Class"]) == "There are: 'id', 'Class'."
+
+
+def test_progress_reaches_a_display_only_within_its_block():
+    seen = []
+
+    @contextmanager
+    def display(description, total):
+        yield lambda steps: seen.append((description, total, steps))
+
+    with showing_progress(display), progress("inside", 3) as advance:
+        advance(2)
+    with progress("outside") as advance:
+        advance(1)
+    assert seen == [("inside", 3, 2)]
+
+
+def test_the_environment_caps_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert threads.thread_count() == 1
+
+
+@pytest.fixture
+def two_threads(monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", lambda: 2)
+
+
+@pytest.mark.usefixtures("two_threads")
+@pytest.mark.parametrize("n_rows", [0, 1, 17, 1000])
+@pytest.mark.parametrize("work", [1, 1e6, 1e10])
+def test_blocks_come_back_in_order(n_rows, work):
+    parts = threads.over_blocks(lambda at: range(n_rows)[at], n_rows, work)
+    assert [row for part in parts for row in part] == list(range(n_rows))
+
+
+@pytest.mark.usefixtures("two_threads")
+def test_nested_calls_do_not_wait_for_each_other():
+    assert threads.in_threads(lambda n: sum(threads.in_threads(abs, range(n))), [3, 4, 5]) == [3, 6, 10]
+
+
+@pytest.mark.usefixtures("two_threads")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_gets_threads_of_its_own():
+    threads.in_threads(abs, range(4))
+    child = multiprocessing.get_context("fork").Process(target=threads.in_threads, args=(abs, range(4)), daemon=True)
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0

@@ -1,0 +1,1 @@
+"""Images as histograms of gradient direction, embedded by UMAP."""

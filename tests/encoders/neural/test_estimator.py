@@ -44,6 +44,17 @@ def test_new_digits_cluster_better_than_their_pixels():
     assert nmi(encoder.transform(rows[1::2]), labels[1::2]) > nmi(rows[1::2], labels[1::2]) + 0.05
 
 
+def test_in_a_narrow_table_groups_that_differ_only_in_size_stay_apart():
+    rows, labels = make_blobs(200, centers=[[1, 1], [2, 2], [3, 3], [4, 4]], cluster_std=0.1, random_state=0)
+    assert nmi(small().fit_transform(rows), labels) > 0.95
+
+
+def test_in_a_wide_table_only_the_direction_of_a_row_counts():
+    rows = np.random.default_rng(0).random((50, 65))
+    encoder = small(n_steps=2).fit(rows)
+    np.testing.assert_allclose(encoder.transform(3 * rows), encoder.transform(rows), atol=1e-5)
+
+
 @pytest.mark.parametrize("loss", ["simclr", "vicreg", "c3", "contvicreg"])
 def test_each_published_loss_learns_to_see_through_perturbation(blobs, loss):
     rows, _ = blobs

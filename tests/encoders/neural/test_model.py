@@ -18,6 +18,7 @@ from fedsom.encoders.neural.weights import initial_weights
 GROUPS = [(2, 5), (9, 11)]
 FORMS = {
     "default": {},
+    "cosine": {"metric": "cosine"},
     "published": {"depth": 1, "batch_norm": True, "n_reduced": None, "metric": "euclidean", "loss": "simclr"},
     "learned reduction": {"n_reduced": 3, "seen": False},
     "numbers only": {"categorical": ()},
@@ -80,14 +81,14 @@ def test_the_published_form_follows_the_equations(rows):
 
 def test_a_row_with_no_level_set_gets_the_spare_one():
     rows = np.array([[0, 0.7, 0, 9, -1, 0], [0, 0, 0, 8, 0, 0]])
-    numbers, levels = Inputs.of(6, [(4, 6), (0, 3)], unit_length=False).split(rows)
+    numbers, levels = Inputs.of(6, [(4, 6), (0, 3)], "euclidean").split(rows)
     assert (numbers.tolist(), levels.tolist()) == ([[9], [8]], [[1, 3], [2, 4]])
 
 
 @pytest.mark.parametrize("ranges", [[(0, 3), (2, 5)], [(3, 3)], [(4, 7)], [(-1, 2)], [1, 2], [(0.5, 2)], [(1, 2, 3)]])
 def test_bad_column_ranges_are_named(ranges):
     with pytest.raises(FedsomError, match="categorical must be"):
-        Inputs.of(6, ranges, unit_length=False)
+        Inputs.of(6, ranges, "euclidean")
 
 
 def test_a_saved_model_answers_in_a_new_process_without_torch(rows, tmp_path):

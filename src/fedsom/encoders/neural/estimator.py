@@ -29,6 +29,7 @@ class NeuralEncoder(Encoder):
     loss : "cauchy", or the paper's "simclr", "vicreg", "c3" or "contvicreg", which read a projection head.
     n_neighbors : a row's second view is one of this many nearest rows. With 0 it is the row itself, as in the paper.
     metric : "cosine" scales each row's numeric columns to one length first; "euclidean" does not.
+        "auto" is cosine above 64 numeric columns.
     n_reduced : numeric columns are first reduced to this many, by PCA or, across sites, by a learned layer.
     width, depth : the units in a gated block, and the blocks in a branch. The paper has one block.
     batch_norm : normalise each numeric input by its batch, as the paper does.
@@ -62,7 +63,7 @@ class NeuralEncoder(Encoder):
         categorical: Sequence[Sequence[int]] | None = None,
         loss: str = "cauchy",
         n_neighbors: int = 10,
-        metric: str = "cosine",
+        metric: str = "auto",
         n_reduced: int | None = 64,
         width: int = 256,
         depth: int = 2,

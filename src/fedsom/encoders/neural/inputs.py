@@ -12,6 +12,7 @@ from fedsom.base.matrices import Array, Matrix, dense, sample_positions, unit_ro
 from fedsom.encoders.projection import Projection, fit_pca
 
 _SCALE_ROWS = 2000
+_NARROW = 64  # numeric columns; up to here a row's length is information
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,16 @@ class Inputs:
         expect(self.projection is None or len(self.projection.mean) == len(self.numeric), "a projection of the numbers")
 
     @classmethod
-    def of(cls, n_columns: int, categorical: Sequence[Sequence[int]], unit_length: bool) -> "Inputs":
+    def of(cls, n_columns: int, categorical: Sequence[Sequence[int]], metric: str) -> "Inputs":
         try:
             groups = np.array(sorted(map(tuple, categorical)) or np.zeros((0, 2), int))
-            return cls(n_columns, groups, unit_length)
+            inputs = cls(n_columns, groups, metric == "cosine")
         except (TypeError, ValueError) as error:
             raise FedsomError(
                 f"categorical must be (start, stop) ranges of the {n_columns:,} columns that do not overlap; "
                 f"got {str(categorical)[:200]}."
             ) from error
+        return replace(inputs, unit_length=len(inputs.numeric) > _NARROW) if metric == "auto" else inputs
 
     @cached_property
     def numeric(self) -> Array:

@@ -65,7 +65,7 @@ class NeuralSettings:
 
     def __post_init__(self) -> None:
         check_choice("loss", self.loss, LOSSES)
-        check_choice("metric", self.metric, METRICS)
+        check_choice("metric", self.metric, ("auto", *METRICS))
         check_choice("draws", self.draws, ("uniform", "observed"))
         check_choice("batch_norm", self.batch_norm, (False, True))
         for name, (low, high) in _COUNTS.items():

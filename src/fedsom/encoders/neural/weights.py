@@ -31,7 +31,7 @@ def initial_weights(
     settings: NeuralSettings, n_columns: int, categorical: Sequence[Sequence[int]] = (), sample: Matrix | None = None
 ) -> NeuralWeights:
     """Untrained weights. PCA is fitted on `sample`; where no rows may be seen, the network learns its own reduction."""
-    inputs = Inputs.of(n_columns, categorical, settings.metric == "cosine")
+    inputs = Inputs.of(n_columns, categorical, settings.metric)
     if sample is not None and settings.n_reduced:
         inputs = inputs.projected(sample, settings.n_reduced)
     rng = np.random.default_rng(settings.seed)

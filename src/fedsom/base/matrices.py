@@ -52,15 +52,15 @@ def unit_rows(rows: Matrix) -> Matrix:
     return sparse.csr_array((data, rows.indices, rows.indptr), shape=rows.shape)
 
 
-def check_finite(rows: Matrix) -> None:
-    """Name the first cell that is NaN or infinite."""
+def check_finite(rows: Matrix, first_row: int = 0) -> None:
+    """Name the first cell that is NaN or infinite, counting rows from `first_row`."""
     for block in blocks(rows):
         part = rows[block]
         if not np.isfinite(part if isinstance(part, np.ndarray) else part.data).all():
-            cells = sparse.coo_array(part)
+            cells = sparse.coo_array(part.astype(np.float64))
             at = np.flatnonzero(~np.isfinite(cells.data))[0]
             raise FedsomError(
-                f"Row {block.start + cells.row[at]}, column {cells.col[at]} is "
+                f"Row {first_row + block.start + int(cells.row[at])}, column {cells.col[at]} is "
                 f"{'NaN' if np.isnan(cells.data[at]) else 'infinity'}. Fill it, or use Atlas, which does."
             )
 

@@ -1,4 +1,4 @@
-"""Principal axes by subspace iteration: dense or sparse, weighted, and never a d x d matrix."""
+"""Principal axes by subspace iteration: dense or sparse, weighted, and no d x d matrix for wide rows."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def principal_axes(
         return np.asarray(rows.T @ scores - np.outer(offset, scores.sum(axis=0)))
 
     n_axes = min(n_axes, n_rows, width)
-    size = min(n_axes + 8, width)
+    size = width if width <= (n_axes + 8) * min(iterations + 1, 3) else n_axes + 8  # few columns are cheaper whole
     basis = np.eye(width) if size == width else np.random.default_rng(0).standard_normal((width, size))
     for _ in range(iterations if size < width else 0):
         basis = np.linalg.qr(covariance_times(basis))[0]

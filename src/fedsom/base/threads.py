@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # In multiply-adds. Less than the first is not worth waking a thread; more than the second delays Ctrl-C.
-_LEAST_WORK, _MOST_WORK = 10_000_000, 2_000_000_000
+_LEAST_WORK, _MOST_WORK = 5_000_000, 2_000_000_000
 
 
 def thread_count() -> int:
@@ -31,11 +31,33 @@ def _pool(size: int, process: int) -> ThreadPoolExecutor:
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """`function` of each item, in order. A nested call runs in its caller's thread."""
+    """`function` of each item, in order. Of several errors, the earliest item's is raised.
+
+    The caller works too, and never waits for a thread that has not begun: short jobs lose no time, and calls can nest.
+    """
     items = list(items)
-    if len(items) < 2 or (threads := thread_count()) == 1 or threading.current_thread().name.startswith("fedsom"):
+    if len(items) < 2 or (threads := thread_count()) == 1:
         return [function(item) for item in items]
-    return list(_pool(threads, os.getpid()).map(function, items))
+    results: dict[int, R] = {}
+    errors: dict[int, BaseException] = {}
+    numbers = iter(range(len(items)))
+
+    def work() -> None:
+        while not errors and (number := next(numbers, None)) is not None:
+            try:
+                results[number] = function(items[number])
+            except BaseException as error:
+                errors[number] = error
+
+    pool = _pool(threads - 1, os.getpid())
+    helpers = [pool.submit(work) for _ in range(min(threads, len(items)) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return [results[number] for number in range(len(items))]
 
 
 def over_blocks(function: Callable[[slice], R], n_rows: int, work_per_row: float, most_rows: int = 2**31) -> list[R]:
@@ -53,7 +75,21 @@ def _blas() -> Any:
     return ThreadpoolController()
 
 
-def single_blas_thread() -> AbstractContextManager[object]:
-    """Idle BLAS threads spin and starve ours, and their number changes how sums round."""
-    limit: AbstractContextManager[object] = _blas().limit(limits=1, user_api="blas")
-    return limit
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []  # an entry for each open block; the first knows the setting to go back to
+
+
+@contextmanager
+def single_blas_thread() -> Iterator[None]:
+    """Idle BLAS threads spin and starve ours, and their number changes how sums round.
+
+    The setting belongs to the whole process, so it is restored by whichever block ends last.
+    """
+    with _blas_lock:
+        _blas_limits.append(None if _blas_limits else _blas().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            if limit := _blas_limits.pop():
+                limit.restore_original_limits()

@@ -1,19 +1,20 @@
-"""Rows in a Dask array. They stay on the workers: only statistics and a bounded sample come back."""
+"""Rows in a Dask array. They stay on the workers: statistics, bounded samples and each row's answer come back."""
 
-from collections.abc import Callable
-from functools import partial, reduce
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from operator import add
 from typing import Any
 
 import numpy as np
 
 from fedsom.base.errors import FedsomError, import_extra
-from fedsom.base.matrices import Array, Matrix
+from fedsom.base.matrices import Array, Matrix, check_finite, stack
 from fedsom.som.nodemap import gather
-from fedsom.som.rows import LocalRows
+from fedsom.som.rows import LocalRows, Sample, checked_weights, draw_positions
 from fedsom.som.stats import NodeStats
 
-_SAMPLE_CELLS, _SAMPLE_ROWS = 2**24, 200_000
+_FETCHED_CELLS = 2**25  # samples are fetched together up to this size
+_FAN_IN = 16
 
 
 def is_dask(rows: object) -> bool:
@@ -21,47 +22,70 @@ def is_dask(rows: object) -> bool:
 
 
 class DaskRows:
-    """Sampled epochs run here, on one sample fetched once; a round trip costs more than they do."""
+    """Draws the samples that `LocalRows` would, so a cluster trains the map that one machine does."""
 
-    def __init__(self, array: Any, sample_weight: Any, rng: np.random.Generator) -> None:
-        self.dask, arrays = import_extra("dask", "dask"), import_extra("dask.array", "dask")
+    def __init__(self, array: Any, sample_weight: Any = None) -> None:
+        self.dask = import_extra("dask", "dask")
         array = array.to_dask_array(lengths=True) if hasattr(array, "to_dask_array") else array
-        if array.ndim != 2 or not array.size:
-            raise FedsomError(f"Expected rows and columns; got a Dask array of shape {array.shape}.")
-        array = (array.compute_chunk_sizes() if np.isnan(array.shape).any() else array).rechunk({1: -1})
-        self.shape, self.rng = array.shape, rng
-        self.blocks = array.to_delayed().ravel().tolist()
-        self.weights = [None] * len(self.blocks)
-        if sample_weight is not None:
-            self.weights = arrays.asarray(sample_weight).rechunk(array.chunks[:1]).to_delayed().tolist()
-        self._sample: LocalRows | None = None
+        array = array.compute_chunk_sizes() if np.isnan(array.shape).any() else array
+        if array.ndim != 2 or not array.size or array.dtype.kind not in "biuf":
+            raise FedsomError(f"Expected rows of numbers; got a Dask array of {array.dtype} and shape {array.shape}.")
+        array = array.rechunk({1: -1})
+        self.shape: tuple[int, int] = array.shape
+        self.sample_weight = checked_weights(sample_weight, self.shape[0])
+        ends = np.cumsum(array.chunks[0]).tolist()
+        self.blocks = [
+            (slice(end - size, end), block)
+            for size, end, block in zip(array.chunks[0], ends, array.to_delayed().ravel(), strict=True)
+            if size
+        ]
 
-    def each(self, function: Callable[[Matrix, Array | None], Any]) -> list[Any]:
-        """Lazy results of `function(rows, sample_weight)` for each block."""
-        return [self.dask.delayed(function)(*block) for block in zip(self.blocks, self.weights, strict=True)]
+    def sample(self, size: int, rng: np.random.Generator) -> Sample:
+        """No more rows than one fetch holds, whatever `size` is."""
+        return next(self.samples([min(size, max(1, _FETCHED_CELLS // self.shape[1]))], rng))
 
-    def per_row(self, function: Callable[[Matrix], Array]) -> Array:
-        return np.concatenate(self.dask.compute(*self.each(lambda rows, _: function(rows))))
-
-    def sample(self, size: int, rng: np.random.Generator) -> tuple[Matrix, Array | None]:
-        if self._sample is None:
-            share = min(_SAMPLE_ROWS, max(10_000, _SAMPLE_CELLS // self.shape[1])) / self.shape[0]
-            parts = self.dask.compute(*self.each(partial(_thin, share=share, seed=self.rng.integers(2**31))))
-            rows, weights = (np.concatenate(part) for part in zip(*parts, strict=True))
-            self._sample = LocalRows(rows, None if self.weights[0] is None else weights)
-        return self._sample.sample(size, rng)
+    def samples(self, sizes: Sequence[int], rng: np.random.Generator) -> Iterator[Sample]:
+        """A sample of each size, several to a fetch: a round trip and a pass cost more than a sampled epoch."""
+        n_rows, width = self.shape
+        cumulative = None if self.sample_weight is None else np.cumsum(self.sample_weight)
+        waiting = [np.arange(n_rows) if n_rows <= n else draw_positions(n_rows, n, rng, cumulative) for n in sizes]
+        while waiting:
+            count = max(1, int((np.cumsum([len(at) for at in waiting]) * width <= _FETCHED_CELLS).sum()))
+            group, waiting = waiting[:count], waiting[count:]
+            positions = np.unique(np.concatenate(group))
+            rows = self._fetch(positions)
+            for at in group:
+                yield rows[np.searchsorted(positions, at)], self.sample_weight if len(at) == n_rows else None
 
     def gather(self, weights: Array, metric: str, rough: bool = False) -> NodeStats:
-        shared = self.dask.delayed(weights)
-        pairs = zip(self.blocks, self.weights, strict=True)
-        parts = [self.dask.delayed(gather)(rows, shared, metric, weight, rough) for rows, weight in pairs]
-        while len(parts) > 1:  # added in a fixed tree on the workers, so one result comes back
-            parts = [self.dask.delayed(reduce)(add, parts[at : at + 16]) for at in range(0, len(parts), 16)]
+        delayed, own = self.dask.delayed, self.sample_weight
+        shared = delayed(weights)
+        parts = [
+            delayed(gather)(block, shared, metric, None if own is None else own[at], rough) for at, block in self.blocks
+        ]
+        while len(parts) > 1:  # added in a fixed tree on the workers, so one result comes back, and always the same
+            parts = [delayed(reduce)(add, parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN)]
         stats: NodeStats = parts[0].compute()
         return stats
 
+    def per_row(self, function: Callable[[Matrix], Array], metric: str) -> Array:
+        shared = self.dask.delayed(function)
+        parts = [self.dask.delayed(_per_row)(block, shared, metric) for _, block in self.blocks]
+        try:
+            return np.concatenate(self.dask.compute(*parts))
+        except FedsomError:
+            self.check_finite()
+            raise
 
-def _thin(rows: Array, sample_weight: Array | None, share: float, seed: int) -> tuple[Array, Array]:
-    size = min(len(rows), int(np.ceil(share * len(rows))))
-    at = LocalRows(rows).draw(size, np.random.default_rng(seed))
-    return rows[at], np.ones(size) if sample_weight is None else sample_weight[at]
+    def check_finite(self) -> None:
+        self.dask.compute(*(self.dask.delayed(check_finite)(block, at.start) for at, block in self.blocks))
+
+    def _fetch(self, positions: Array) -> Matrix:
+        """The rows at rising `positions`."""
+        groups = np.split(positions, np.searchsorted(positions, [at.start for at, _ in self.blocks[1:]]))
+        parts = [block[own - at.start] for own, (at, block) in zip(groups, self.blocks, strict=True) if len(own)]
+        return stack(self.dask.compute(*parts))
+
+
+def _per_row(rows: Matrix, function: Callable[[Matrix], Array], metric: str) -> Array:
+    return LocalRows(rows).per_row(function, metric)

@@ -9,11 +9,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Array, Matrix, check_finite, generator, stack
 from fedsom.som.distributed import DaskRows, is_dask
-from fedsom.som.nodemap import NodeMap, measured_as, passes
-from fedsom.som.rows import LocalRows
+from fedsom.som.nodemap import NodeMap, measured_as
+from fedsom.som.rows import LocalRows, checked_weights
 from fedsom.som.settings import MapSettings
 from fedsom.som.training import train_map
 
@@ -82,23 +81,18 @@ class MapEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         rows = sparse.csr_array(rows)
         return rows if rows.has_canonical_format else sparse.csr_array(rows.tocoo())
 
-    def _training_rows(self, X: Any, sample_weight: Any, rng: np.random.Generator) -> LocalRows | DaskRows:
+    def _training_rows(self, X: Any, sample_weight: Any) -> LocalRows | DaskRows:
         if not is_dask(X):
             matrix = self._matrix(X, reset=True)
-            return LocalRows(matrix, _checked_weights(sample_weight, matrix.shape[0]))
-        rows = DaskRows(X, sample_weight, rng)
+            return LocalRows(matrix, checked_weights(sample_weight, matrix.shape[0]))
+        rows = DaskRows(X, sample_weight)
+        vars(self).pop("feature_names_in_", None)
         self.n_features_in_ = rows.shape[1]
         return rows
 
     def _per_row(self, X: Any, function: Callable[[Matrix], Array]) -> Array:
-        if is_dask(X):
-            return DaskRows(X, None, generator(0)).per_row(function)
-        rows = self._matrix(X, reset=False)
-        try:
-            return np.concatenate([function(rows[at]) for at in passes(rows, self.map_.metric)])
-        except FedsomError:
-            check_finite(rows)
-            raise
+        rows = DaskRows(X) if is_dask(X) else LocalRows(self._matrix(X, reset=False))
+        return rows.per_row(function, self.map_.metric)
 
     @property
     def _n_features_out(self) -> int:
@@ -126,7 +120,7 @@ class SOM(MapEstimator):
     init : "pca", "sample", or starting weights.
     sigma : the kernel's width in nodes, constant or (first, last). By default it shrinks in proportion to the map.
     alpha : the online rule's learning rate, constant or (first, last). The default is (0.5, 0.01).
-    n_epochs : 20 for the batch rule and 10 for the online rule by default. With 0, the map stays at its start.
+    n_epochs : 13 for the batch rule and 10 for the online rule by default. With 0, the map stays at its start.
     full_passes : use every row and node in every batch epoch. By default all but the last epoch use samples.
     batch_size, repeats : each online epoch draws `batch_size` rows (default: all) and goes over them `repeats` times.
     random_state : the seed. One seed gives one map on any number of threads.
@@ -178,11 +172,11 @@ class SOM(MapEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train the map. `y` is ignored."""
-        settings, rng = self._settings(), generator(self.random_state)
-        rows = self._training_rows(X, sample_weight, rng)
-        self.map_ = train_map(rows, settings, self.init, rng)
-        self.nodes_ = self.predict(X)
-        counts = np.bincount(self.nodes_, getattr(rows, "sample_weight", None), settings.lattice.size)
+        settings = self._settings()
+        rows = self._training_rows(X, sample_weight)
+        self.map_ = node_map = train_map(rows, settings, self.init, generator(self.random_state))
+        self.nodes_ = rows.per_row(lambda part: node_map.locate(part)[0], settings.metric)
+        counts = np.bincount(self.nodes_, rows.sample_weight, settings.lattice.size)
         self._past = LocalRows(self.weights_, counts.astype(float))
         return self
 
@@ -194,9 +188,8 @@ class SOM(MapEstimator):
         settings, rng, first = self._settings(), generator(self.random_state), not hasattr(self, "map_")
         matrix = self._matrix(X, reset=first)
         check_finite(matrix)
-        weights = _checked_weights(
-            np.ones(matrix.shape[0]) if sample_weight is None else sample_weight, matrix.shape[0]
-        )
+        n_rows = matrix.shape[0]
+        weights = checked_weights(np.ones(n_rows) if sample_weight is None else sample_weight, n_rows)
         rows = LocalRows(matrix, weights)
         if not first:
             rows = LocalRows(stack([self._past.matrix, matrix]), np.append(self._past.sample_weight, weights))
@@ -207,17 +200,6 @@ class SOM(MapEstimator):
         total = float(np.sum(rows.sample_weight))
         self._past = LocalRows(kept.copy(), np.full(size, total / size) if kept_weights is None else kept_weights)
         return self
-
-
-def _checked_weights(sample_weight: Any, n_rows: int) -> Any:
-    if sample_weight is None:
-        return None
-    weights = np.array(sample_weight, dtype=np.float64)
-    if weights.shape != (n_rows,):
-        raise FedsomError(f"sample_weight needs one number for each of {n_rows} rows; got shape {weights.shape}.")
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
-        raise FedsomError("Sample weights must be finite and not negative, and not all zero.")
-    return weights
 
 
 def _all_distances(node_map: NodeMap, rows: Matrix) -> Array:

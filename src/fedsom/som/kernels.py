@@ -17,9 +17,10 @@ def add_up(rows: Matrix, nodes: Array, squared: Array, n_nodes: int, weights: Ar
     nodes = np.ascontiguousarray(nodes, np.int32)
     weights = np.ones(len(nodes)) if weights is None else np.ascontiguousarray(weights, np.float64)
     _add_totals(nodes, np.ascontiguousarray(squared, np.float64), weights, totals)
-    threads = thread_count() if rows.size > 500_000 and rows.shape[1] >= 16 else 1
-    load = totals[:, 0].cumsum()
-    owners = (load * ((threads - 1e-6) / (load[-1] or 1))).astype(np.int32)
+    threads, owners = 1, np.zeros(n_nodes, np.int32)
+    if rows.size > 500_000 and rows.shape[1] >= 16:
+        threads, load = thread_count(), totals[:, 0].cumsum()
+        owners = (load * ((threads - 1e-6) / (load[-1] or 1))).astype(np.int32)
 
     def add_owned(owner: int) -> None:
         for at in blocks(rows):

@@ -90,10 +90,11 @@ class Lattice:
 
     def thinned(self, stride: float) -> Array:
         """Nodes about `stride` apart, spread evenly over the lattice."""
-        return _spread(self.shape, tuple(min(side, max(2, math.ceil(side / stride))) for side in self.shape))
+        return _spread(self.shape, stride)
 
 
 @lru_cache(64)
-def _spread(shape: tuple[int, ...], counts: tuple[int, ...]) -> Array:
+def _spread(shape: tuple[int, ...], stride: float) -> Array:
+    counts = [min(side, max(2, math.ceil(side / stride))) for side in shape]
     along = [((np.arange(n) + 0.5) * side / n).astype(int) for n, side in zip(counts, shape, strict=True)]
     return np.asarray(np.arange(math.prod(shape)).reshape(shape)[np.ix_(*along)].ravel())

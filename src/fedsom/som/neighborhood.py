@@ -34,14 +34,20 @@ def smooth(lattice: Lattice, kernel: str, sigma: float, values: Array, strides: 
         return np.concatenate([pull(kernel, lattice.squared_distance(p, sources), sigma) @ values for p in parts])
     # A Gaussian is a product over axes, so no nodes x nodes matrix is needed for any number of axes.
     (source_ticks, source_cells), (target_ticks, target_cells) = (_spanned_grid(lattice, s) for s in strides)
-    field = np.zeros((math.prod(map(len, source_ticks)), values.shape[1]))
-    field[source_cells] = values
-    done = 1
+    field, done = values, 1
+    if lattice.hexagonal:
+        field = np.zeros((math.prod(map(len, source_ticks)), values.shape[1]))
+        field[source_cells] = values
     for axis, (source, target) in enumerate(zip(source_ticks, target_ticks, strict=True)):
-        along = pull(kernel, lattice.squared_length(target[:, None] - source, axis), sigma)
-        field = along @ field.reshape(done, len(source), -1)
+        by_steps = pull(kernel, _squared_steps(lattice, axis), sigma)
+        field = by_steps[np.abs(target[:, None] - source)] @ field.reshape(done, len(source), -1)
         done *= len(target)
     return field.reshape(done, -1)[target_cells]
+
+
+@lru_cache(64)
+def _squared_steps(lattice: Lattice, axis: int) -> Array:
+    return lattice.squared_length(np.arange(lattice.grid[axis]), axis)
 
 
 @lru_cache(64)

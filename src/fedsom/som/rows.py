@@ -1,21 +1,25 @@
 """The rows that a map is trained on, wherever they are kept."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from fedsom.base.matrices import Array, Matrix
-from fedsom.som.nodemap import gather
+from fedsom.base.errors import FedsomError
+from fedsom.base.matrices import Array, Matrix, check_finite
+from fedsom.som.nodemap import gather, passes
 from fedsom.som.stats import NodeStats
+
+Sample: TypeAlias = tuple[Matrix, Array | None]  # rows and their sample weights
 
 
 class Rows(Protocol):
     """Training needs only a sample and a full pass, so memory, files and a cluster can all supply it."""
 
-    def sample(self, size: int, rng: np.random.Generator) -> tuple[Matrix, Array | None]:
-        """About `size` rows that stand for all of them, and their sample weights."""
+    def sample(self, size: int, rng: np.random.Generator) -> Sample:
+        """About `size` rows that stand for all of them."""
 
     def gather(self, weights: Array, metric: str, rough: bool = False) -> NodeStats:
         """The statistics of all rows under these node weights; see `best_nodes` for `rough`."""
@@ -28,21 +32,30 @@ class LocalRows:
     matrix: Matrix
     sample_weight: Array | None = None
 
-    def sample(self, size: int, rng: np.random.Generator) -> tuple[Matrix, Array | None]:
+    def sample(self, size: int, rng: np.random.Generator) -> Sample:
         if self.matrix.shape[0] <= size:
             return self.matrix, self.sample_weight
         at = self.draw(size, rng)
         return (self.matrix.take(at, axis=0) if self._takes_fast else self.matrix[at]), None
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
-        """One position from each of `size` equally heavy stretches, so that sorted rows are covered evenly."""
-        shares, last = (np.arange(size) + rng.random(size)) / size, self.matrix.shape[0] - 1
-        if self.sample_weight is None:
-            return np.minimum((shares * (last + 1)).astype(np.intp), last)
-        return np.minimum(np.searchsorted(self._cumulative, shares * self._cumulative[-1], side="right"), last)
+        return draw_positions(self.matrix.shape[0], size, rng, self._cumulative)
 
     def gather(self, weights: Array, metric: str, rough: bool = False) -> NodeStats:
         return gather(self.matrix, weights, metric, self.sample_weight, rough)
+
+    def per_row(self, function: Callable[[Matrix], Array], metric: str) -> Array:
+        """The results of `function` for one bounded part of the rows after another, joined."""
+        try:
+            results = [function(self.matrix[at]) for at in passes(self.matrix, metric)]
+        except FedsomError:
+            self.check_finite()
+            raise
+        return results[0] if len(results) == 1 else np.concatenate(results)
+
+    def check_finite(self) -> None:
+        """Name a bad cell by its place in the input, not in some sample or part."""
+        check_finite(self.matrix)
 
     @property
     def _takes_fast(self) -> bool:
@@ -50,5 +63,24 @@ class LocalRows:
         return isinstance(self.matrix, np.ndarray) and self.matrix.flags.c_contiguous
 
     @cached_property
-    def _cumulative(self) -> Array:
-        return np.cumsum(np.asarray(self.sample_weight))
+    def _cumulative(self) -> Array | None:
+        return None if self.sample_weight is None else np.cumsum(self.sample_weight)
+
+
+def draw_positions(n_rows: int, size: int, rng: np.random.Generator, cumulative_weight: Array | None = None) -> Array:
+    """One position from each of `size` equally heavy stretches, so that sorted rows are covered evenly."""
+    shares = (np.arange(size) + rng.random(size)) / size
+    if cumulative_weight is None:
+        return np.minimum((shares * n_rows).astype(np.intp), n_rows - 1)
+    return np.minimum(np.searchsorted(cumulative_weight, shares * cumulative_weight[-1], side="right"), n_rows - 1)
+
+
+def checked_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = np.array(sample_weight, dtype=np.float64)
+    if weights.shape != (n_rows,):
+        raise FedsomError(f"sample_weight needs one number for each of {n_rows} rows; got shape {weights.shape}.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
+        raise FedsomError("Sample weights must be finite and not negative, and not all zero.")
+    return weights

@@ -11,11 +11,13 @@ from fedsom.som.lattice import Lattice
 from fedsom.som.neighborhood import KERNELS
 from fedsom.som.nodemap import METRICS
 
-_EPOCHS = {"batch": 14, "online": 10}
+_EPOCHS = {"batch": 13, "online": 10}
 _ALPHA = (0.5, 0.01)
 # Rows sampled per searched node, and at least in all, from the first epoch to the last but one. The second floor
 # holds about ten rows of a family that makes up 0.1% of the table.
 _ROWS_PER_NODE, _LEAST_ROWS = (4, 20), (500, 10_000)
+# The noise of a small sample wrinkles a large map. Narrow rows are cheap, so it gets at least this many cells.
+_LEAST_CELLS, _NARROWEST, _LARGE_MAP = (400_000, 1_400_000), 16, 150
 
 
 class Epoch(NamedTuple):
@@ -59,33 +61,41 @@ class MapSettings:
         check_choice("topology", topology, ("rectangular", "hexagonal"))
         for name in ("sigma", "alpha"):
             if options.get(name) is not None:
+                if np.ravel(options[name]).dtype.kind not in "iuf":
+                    raise FedsomError(f"{name} must be a number or a (first, last) pair; got {options[name]!r}.")
                 ends = tuple(np.ravel(options[name]).astype(float).tolist())
                 options[name] = ends * 2 if len(ends) == 1 else ends
         return cls(Lattice(tuple(np.ravel(shape).tolist()), topology == "hexagonal", bool(wrap)), **options)
 
-    def schedule(self) -> list[Epoch]:
-        """Sigma and alpha shrink geometrically. A wide kernel blurs detail, so it needs few nodes and few rows."""
-        n_epochs = _EPOCHS[self.rule] if self.n_epochs is None else self.n_epochs
-        epochs = []
+    @property
+    def epoch_count(self) -> int:
+        return _EPOCHS[self.rule] if self.n_epochs is None else self.n_epochs
+
+    def schedule(self, width: int = 1) -> list[Epoch]:
+        """The batch epochs for rows of `width` columns. A wide kernel blurs detail, so it needs few nodes and rows."""
+        n_epochs, thin = self.epoch_count, not self.full_passes and self.kernel == "gaussian"
+        sigmas, epochs = self.sigma or self._default_sigma(), []
         for number in range(n_epochs):
             done = number / (n_epochs - 1) if n_epochs > 1 else 1.0
-            sigma = self.rates(done)[0]
-            thin = not self.full_passes and self.kernel == "gaussian" and self.rule == "batch"
+            sigma = _between(sigmas, done)
             stride = max(1.0, sigma) if thin else 1.0
-            nodes = self.lattice.thinned(stride)
-            n_rows = int(max(_between(_ROWS_PER_NODE, done) * len(nodes), _between(_LEAST_ROWS, done)))
-            epochs.append(Epoch(sigma, stride, None if self.full_passes or done == 1 else n_rows))
+            n_rows = max(
+                _between(_ROWS_PER_NODE, done) * len(self.lattice.thinned(stride)), _between(_LEAST_ROWS, done)
+            )
+            if self.lattice.size >= _LARGE_MAP:
+                n_rows = max(n_rows, _between(_LEAST_CELLS, done) / max(width, _NARROWEST))
+            epochs.append(Epoch(sigma, stride, None if self.full_passes or done == 1 else int(n_rows)))
         return epochs
 
     def rates(self, done: float) -> tuple[float, float]:
-        """Sigma and alpha when the share `done` of training has passed."""
+        """Sigma and alpha when the share `done` of training has passed. Both shrink geometrically."""
         return _between(self.sigma or self._default_sigma(), done), _between(self.alpha or _ALPHA, done)
 
     def _default_sigma(self) -> tuple[float, float]:
         """In proportion to the map, so that a larger map is a finer drawing of the same shape."""
         sides = sorted(side for side in self.lattice.shape if side > 1) or [1]
         side = min(sides[-1], math.sqrt(self.lattice.size)) if len(sides) > 2 else sides[0] ** (len(sides) / 2)
-        first, last = max(1.0, sides[-1] / 4), max(0.4, side / 29)
+        first, last = max(1.0, sides[-1] / 4.5), max(0.315, side / 33.5)
         if self.kernel == "exponential":  # the same reach: this kernel falls off with sigma squared
             return math.sqrt(first / 4), math.sqrt(last / 2.5)
         return (2 * first, 1.5 * last) if self.kernel == "bubble" else (first, last)

@@ -13,10 +13,15 @@ from fedsom.som.settings import MapSettings
 _PCA_ROWS = 1000
 
 
+def start_size(settings: MapSettings) -> int:
+    """How many rows the start looks at."""
+    return max(_PCA_ROWS, settings.lattice.size)
+
+
 def start_weights(rows: Rows, settings: MapSettings, init: str | Array, rng: np.random.Generator) -> Array:
     """`init` is "pca", "sample", or the weights themselves as (nodes, d) or (*shape, d)."""
     lattice = settings.lattice
-    sample, sample_weight = rows.sample(max(_PCA_ROWS, lattice.size), rng)
+    sample, sample_weight = rows.sample(start_size(settings), rng)
     check_finite(sample)
     sample = measured_as(sample, settings.metric)
     if not isinstance(init, str):

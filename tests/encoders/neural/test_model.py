@@ -85,6 +85,12 @@ def test_a_row_with_no_level_set_gets_the_spare_one():
     assert (numbers.tolist(), levels.tolist()) == ([[9], [8]], [[1, 3], [2, 4]])
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_mean_of_rows_gets_its_commonest_level(form):
+    means = form(np.array([[0.2, 0.7, 0.1, 0], [0.4, 0.2, 0.4, 0]]))
+    assert Inputs.of(4, [(0, 4)], "auto").split(means)[1].tolist() == [[1], [0]]
+
+
 @pytest.mark.parametrize("ranges", [[(0, 3), (2, 5)], [(3, 3)], [(4, 7)], [(-1, 2)], [1, 2], [(0.5, 2)], [(1, 2, 3)]])
 def test_bad_column_ranges_are_named(ranges):
     with pytest.raises(FedsomError, match="categorical must be"):

@@ -2,13 +2,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.cluster import KMeans
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics import normalized_mutual_info_score
 
 from fedsom.base import archive
 from fedsom.base.errors import FedsomError
 from fedsom.encoders import NeuralEncoder
+from fedsom.encoders.neural.landmarks import find_landmarks
 from fedsom.encoders.neural.tandem import TandemMap
 from fedsom.encoders.neural.training import train_locally
 from fedsom.encoders.neural.weights import NeuralWeights, average, initial_weights
@@ -27,12 +29,16 @@ def sent(weights):
     return archive.from_bytes(NeuralWeights, archive.to_bytes(weights), "a message")
 
 
-def test_fit_equals_rounds_of_messages():
-    encoder = small(tandem=(3, 3), batch_norm=True, perturb_columns=0.1)
+@pytest.mark.parametrize("n_landmarks", [0, 100])
+def test_fit_equals_rounds_of_messages(n_landmarks):
+    encoder = small(n_reduced=4, n_landmarks=n_landmarks, tandem=(3, 3), batch_norm=True, perturb_columns=0.1)
     parts = [ROWS[site == SITES] for site in ("north", "south", "east")]
-    weights = initial_weights(encoder.settings(), 20)
+    landmarks = find_landmarks(parts, n_landmarks, encoder.settings())
+    weights = initial_weights(encoder.settings(), 20, landmarks=landmarks)
+    assert ("reduce.weight" in weights.model.parameters) == (not n_landmarks)
     for number in range(3):
-        weights = average([sent(train_locally(sent(weights), rows, number)) for rows in parts], [150, 75, 75])
+        replies = [sent(train_locally(sent(weights), rows, number, landmarks=landmarks)) for rows in parts]
+        weights = average(replies, [150, 75, 75])
     encoder.fit(ROWS, sites=SITES)
     np.testing.assert_array_equal(encoder.transform(ROWS), weights.model.transform(ROWS))
     np.testing.assert_array_equal(encoder.map_weights_, weights.map.weights)
@@ -41,6 +47,28 @@ def test_fit_equals_rounds_of_messages():
 def test_sites_learn_one_space():
     encoded = small(n_steps=80, n_rounds=8).fit(ROWS, sites=SITES).transform(ROWS)
     assert normalized_mutual_info_score(LABELS, KMeans(4, n_init=5, random_state=0).fit_predict(encoded)) > 0.9
+
+
+def test_landmarks_keep_apart_the_families_of_different_sites():
+    rows, labels = load_digits(return_X_y=True)
+
+    def score(n_landmarks):
+        encoder = small(n_steps=60, n_rounds=6, n_reduced=32, n_landmarks=n_landmarks)
+        encoded = encoder.fit(rows / 8, sites=labels % 5).transform(rows / 8)
+        return normalized_mutual_info_score(labels, KMeans(10, n_init=5, random_state=0).fit_predict(encoded))
+
+    assert score(2000) > score(0) + 0.15
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_landmark_is_the_mean_of_min_count_distinct_rows_or_more(form):
+    rows = np.vstack([np.eye(200), np.repeat(np.eye(200)[:1], 50, axis=0)])  # a mean's cells name its members
+    parts = [form(rows), form(rows[:5])]
+    landmarks = sparse.csr_array(find_landmarks(parts, 10, small(min_count=6).settings()))
+    members = np.diff(landmarks.indptr)
+    assert 0 < len(members) <= 10
+    assert members.min() >= 6
+    np.testing.assert_allclose(landmarks.data, np.repeat(1 / members, members))
 
 
 def test_the_average_follows_the_counts():
@@ -88,6 +116,10 @@ def test_mistakes_are_named():
         average([weights, weights], [1, -1])
     with pytest.raises(FedsomError, match="20 columns"):
         train_locally(weights, ROWS[:, :5], 0)
+    with pytest.raises(FedsomError, match="20 columns"):
+        train_locally(weights, ROWS, 0, landmarks=ROWS[:, :5])
+    with pytest.raises(FedsomError, match="n_landmarks"):
+        small(n_landmarks=-1).fit(ROWS, sites=SITES)
     with pytest.raises(FedsomError, match="round_number"):
         train_locally(weights, ROWS, 3)
     with pytest.raises(FedsomError, match="one key for each"):

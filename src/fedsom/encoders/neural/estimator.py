@@ -8,6 +8,7 @@ import numpy as np
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Array, generator
 from fedsom.encoders.estimator import Encoder
+from fedsom.encoders.neural.landmarks import find_landmarks
 from fedsom.encoders.neural.model import NeuralModel
 from fedsom.encoders.neural.settings import NeuralSettings
 from fedsom.encoders.neural.training import train, train_across
@@ -30,10 +31,10 @@ class NeuralEncoder(Encoder):
     n_neighbors : a row's second view is one of this many nearest rows. With 0 it is the row itself, as in the paper.
     metric : "cosine" scales each row's numeric columns to one length first; "euclidean" does not.
         "auto" is cosine above 64 numeric columns.
-    n_reduced : numeric columns are first reduced to this many, by PCA or, across sites, by a learned layer.
+    n_reduced : numeric columns are first reduced to this many, by PCA or, without enough landmarks, by a layer.
     width, depth : the units in a gated block, and the blocks in a branch. The paper has one block.
     batch_norm : normalise each numeric input by its batch, as the paper does.
-    n_steps : steps of two batches each. By default it grows with the square root of the rows, up to 4,000.
+    n_steps : steps of two batches each. By default it grows with the square root of the rows, up to 6,000.
     batch_size, learning_rate : pairs in a batch, and AdamW's highest rate.
     attraction : for "cauchy". Higher values give tighter groups with less detail inside them.
     temperature : for "simclr" and "contvicreg".
@@ -44,6 +45,7 @@ class NeuralEncoder(Encoder):
     draws : redraw "uniform" over a column's range or levels, or from its "observed" values.
     tandem, tandem_weight : the shape of a map that trains along, and the weight of its pull on the encoding.
     n_rounds : across sites, how often the weights are averaged.
+    n_landmarks : across sites, the most node means that are shared for all to train on. With 0 only weights travel.
     min_count : across sites, a site or a node with fewer distinct rows takes no part.
     device : "cpu", "cuda", or "auto" for a GPU if there is one.
     random_state : the seed. One seed gives one network on any number of threads.
@@ -65,12 +67,12 @@ class NeuralEncoder(Encoder):
         n_neighbors: int = 10,
         metric: str = "auto",
         n_reduced: int | None = 64,
-        width: int = 256,
+        width: int = 128,
         depth: int = 2,
         batch_norm: bool = False,
         n_steps: int | None = None,
         batch_size: int = 256,
-        learning_rate: float = 0.003,
+        learning_rate: float = 0.008,
         attraction: float = 1.5,
         temperature: float = 0.5,
         zeta: float = 0.6,
@@ -82,6 +84,7 @@ class NeuralEncoder(Encoder):
         tandem: int | Sequence[int] | None = None,
         tandem_weight: float = 0.1,
         n_rounds: int = 10,
+        n_landmarks: int = 2000,
         min_count: int = 5,
         device: str = "auto",
         random_state: int | np.random.RandomState | None = None,
@@ -109,6 +112,7 @@ class NeuralEncoder(Encoder):
         self.tandem = tandem
         self.tandem_weight = tandem_weight
         self.n_rounds = n_rounds
+        self.n_landmarks = n_landmarks
         self.min_count = min_count
         self.device = device
         self.random_state = random_state
@@ -116,7 +120,7 @@ class NeuralEncoder(Encoder):
     def settings(self) -> NeuralSettings:
         """The checked options, with a seed drawn from `random_state`: what `initial_weights` takes."""
         options = self.get_params()
-        del options["categorical"], options["device"]
+        del options["categorical"], options["n_landmarks"], options["device"]
         options["seed"] = int(generator(options.pop("random_state")).integers(2**31))
         if self.tandem is not None:
             options["tandem"] = Lattice(tuple(np.ravel(self.tandem).tolist()))
@@ -130,7 +134,8 @@ class NeuralEncoder(Encoder):
             weights = train(initial_weights(*start, sample=rows), rows, self.device)
         else:
             parts = [rows[at] for at in _members(sites, rows.shape[0])]
-            weights = train_across(initial_weights(*start), parts, self.device)
+            landmarks = find_landmarks(parts, self.n_landmarks, settings)
+            weights = train_across(initial_weights(*start, landmarks=landmarks), parts, self.device, landmarks)
         self.model_ = weights.model
         self.map_weights_ = None if weights.map is None else weights.map.weights
         return self

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from fedsom.base.archive import expect, expect_indices
 from fedsom.base.errors import FedsomError, check_count
@@ -59,18 +60,23 @@ class Inputs:
         """The width of what `reduce` returns."""
         return len(self.numeric if self.projection is None else self.projection.components)
 
+    def check(self, rows: Matrix) -> None:
+        if rows.ndim != 2 or rows.shape[1] != self.n_columns:
+            raise FedsomError(f"Expected rows of {self.n_columns:,} columns; got an array of shape {rows.shape}.")
+
     def split(self, rows: Matrix) -> tuple[Matrix, Array]:
         """The numeric columns, and each categorical column's level, numbered across all of them.
 
-        A row that sets no level of a column gets the spare one, which is the last.
+        A row that sets no level of a column gets the spare one, which is the last. A mean of rows gets its commonest.
         """
-        if rows.shape[1] != self.n_columns:
-            raise FedsomError(f"Expected rows of {self.n_columns:,} columns; got {rows.shape[1]:,}.")
+        self.check(rows)
         levels, first = np.empty((rows.shape[0], len(self.groups)), np.int64), 0
         for column, (start, stop) in enumerate(self.groups.tolist()):
-            at, level = rows[:, start:stop].nonzero()
+            cells, largest = sparse.coo_array(abs(rows[:, start:stop])), np.zeros(rows.shape[0])
+            np.maximum.at(largest, cells.row, cells.data)
+            chosen = (cells.data == largest[cells.row]) & (cells.data > 0)
             levels[:, column] = first + stop - start - 1
-            np.minimum.at(levels[:, column], at, first + level)
+            np.minimum.at(levels[:, column], cells.row[chosen], first + cells.col[chosen])
             first += stop - start
         return (rows[:, self.numeric] if len(self.groups) else rows), levels
 

@@ -3,23 +3,26 @@
 import numpy as np
 from scipy import sparse
 
-from fedsom.base.matrices import Array, Matrix, dense
+from fedsom.base.matrices import Array, Matrix, dense, stack
 from fedsom.encoders.neural.model import NeuralModel
 from fedsom.encoders.neural.perturbation import Perturbation
 from fedsom.encoders.projection import fit_pca
 from fedsom.nearest.graph import neighbor_graph
 
 _SEARCH_AXES = 64
+_LANDMARK_SHARE = 1 / 3
 
 
 class Pairs:
-    """Drawn from two or more distinct rows."""
+    """Drawn from two or more distinct rows. Landmarks take a fixed share of a batch, however many the rows are."""
 
-    def __init__(self, rows: Matrix, model: NeuralModel) -> None:
+    def __init__(self, rows: Matrix, landmarks: Matrix, model: NeuralModel) -> None:
         settings, self.inputs = model.settings, model.inputs
-        self.numbers, self.levels = self.inputs.split(rows)
+        self.numbers, self.levels = self.inputs.split(stack([rows, landmarks]) if landmarks.shape[0] else rows)
         self.reduced = self.inputs.reduce(self.numbers)
-        self.size = min(settings.batch_size, len(self))
+        self.n_rows, self.n_landmarks = rows.shape[0], landmarks.shape[0]
+        self.landmarks_per_batch = min(int(settings.batch_size * _LANDMARK_SHARE), self.n_landmarks)
+        self.size = min(settings.batch_size, self.n_rows + self.landmarks_per_batch)
         self.neighbors = np.arange(len(self))[:, None]
         if settings.n_neighbors:
             self.neighbors = neighbor_graph(self._search_space(), settings.n_neighbors, settings.seed)[0]
@@ -32,7 +35,9 @@ class Pairs:
 
     def draw(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """Numbers and levels as the network reads them: `size` first views, then their `size` second views."""
-        first = rng.choice(len(self), self.size, replace=False)
+        own = rng.choice(self.n_rows, self.size - self.landmarks_per_batch, replace=False)
+        shared = self.n_rows + rng.choice(self.n_landmarks, self.landmarks_per_batch, replace=False)
+        first = np.concatenate([own, shared])
         second = self.neighbors[first, rng.integers(self.neighbors.shape[1], size=self.size)]
         if self.perturbations is None:
             numbers, levels = self.reduced[second], self.levels[second]

@@ -31,7 +31,7 @@ _RANGES = {
     "sparse_above": (0, 1),
     "tandem_weight": (0, 100),
 }
-_STEPS_PER_ROOT_ROW, _MOST_STEPS = 16, 4000
+_STEPS_PER_ROOT_ROW, _MOST_STEPS = 12, 6000
 
 
 @dataclass(frozen=True)

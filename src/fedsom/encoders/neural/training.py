@@ -18,22 +18,30 @@ _MAP_ROWS = 50_000
 
 def train(weights: NeuralWeights, rows: Matrix, device: str = "auto") -> NeuralWeights:
     """All of training, on rows that are in one place."""
-    return _train_together(weights, [_Site(weights, rows, device, n_rounds=1, min_count=1)], n_rounds=1)
+    return _train_together(weights, [_Site(weights, rows, None, device, n_rounds=1, min_count=1)], n_rounds=1)
 
 
-def train_locally(weights: NeuralWeights, rows: Matrix, round_number: int, device: str = "auto") -> NeuralWeights:
-    """A site's part of one round, counted from 0. It keeps nothing between rounds, so each may be a new process."""
+def train_locally(
+    weights: NeuralWeights, rows: Matrix, round_number: int, device: str = "auto", landmarks: Matrix | None = None
+) -> NeuralWeights:
+    """A site's part of one round, counted from 0. It keeps nothing between rounds, so each may be a new process.
+
+    `landmarks` are node means that the sites have shared, the same at each site. Without them, sites that hold
+    different families do not learn one space.
+    """
     settings = weights.model.settings
     check_count("round_number", round_number, low=0, high=settings.n_rounds - 1)
-    site = _Site(weights, rows, device, settings.n_rounds, settings.min_count)
+    site = _Site(weights, rows, landmarks, device, settings.n_rounds, settings.min_count)
     with progress("Training the network", len(site.steps(round_number))) as advance:
         return site.train(weights, round_number, advance)
 
 
-def train_across(weights: NeuralWeights, parts: Sequence[Matrix], device: str = "auto") -> NeuralWeights:
+def train_across(
+    weights: NeuralWeights, parts: Sequence[Matrix], device: str = "auto", landmarks: Matrix | None = None
+) -> NeuralWeights:
     """Each round, `train_locally` on every part and then `average`; but neighbours are searched only once."""
     settings = weights.model.settings
-    sites = [_Site(weights, rows, device, settings.n_rounds, settings.min_count) for rows in parts]
+    sites = [_Site(weights, rows, landmarks, device, settings.n_rounds, settings.min_count) for rows in parts]
     if not any(site.n_steps for site in sites):
         raise FedsomError(f"No site has min_count={settings.min_count} distinct rows to train on. Use fewer sites.")
     return _train_together(weights, sites, settings.n_rounds)
@@ -49,16 +57,21 @@ def _train_together(weights: NeuralWeights, sites: Sequence["_Site"], n_rounds: 
 class _Site:
     """One holder of rows. With fewer than `min_count` distinct ones, it hands the weights back as they came."""
 
-    def __init__(self, weights: NeuralWeights, rows: Matrix, device: str, n_rounds: int, min_count: int) -> None:
+    def __init__(
+        self, weights: NeuralWeights, rows: Matrix, landmarks: Matrix | None, device: str, n_rounds: int, min_count: int
+    ) -> None:
         check_choice("device", device, ("auto", "cpu", "cuda"))
         import_extra("torch", "neural")
-        check_finite(rows)
+        landmarks = rows[:0] if landmarks is None else landmarks
+        for matrix in (rows, landmarks):
+            weights.model.inputs.check(matrix)
+            check_finite(matrix)
         first = distinct_rows(rows)[0]  # duplicates would be each other's only neighbours
         self.rows = rows if len(first) == rows.shape[0] else rows[first]
         self.device, self.n_rounds, self.min_count, self.n_rows = device, n_rounds, min_count, rows.shape[0]
         self.n_steps = weights.model.settings.steps_for(len(first)) if len(first) >= max(2, min_count) else 0
         with single_blas_thread():
-            self.pairs = Pairs(self.rows, weights.model) if self.n_steps else None
+            self.pairs = Pairs(self.rows, landmarks, weights.model) if self.n_steps else None
 
     def steps(self, round_number: int) -> range:
         return range(self.n_steps * round_number // self.n_rounds, self.n_steps * (round_number + 1) // self.n_rounds)
@@ -73,7 +86,7 @@ class _Site:
         if weights.map is None or trained.map is None:
             return trained
         # During descent a node may have followed a single row, so such nodes go back to where the round found them.
-        rows = self.rows[sample_positions(len(self.pairs), _MAP_ROWS, rng)]
+        rows = self.rows[sample_positions(self.pairs.n_rows, _MAP_ROWS, rng)]
         final = trained.map.updated(trained.model.transform(rows), (round_number + 1) / self.n_rounds, self.min_count)
         nodes = np.where(final.support[:, None] > 0, final.weights, weights.map.weights)
         return replace(trained, map=replace(final, weights=nodes))

@@ -28,10 +28,19 @@ class NeuralWeights:
 
 
 def initial_weights(
-    settings: NeuralSettings, n_columns: int, categorical: Sequence[Sequence[int]] = (), sample: Matrix | None = None
+    settings: NeuralSettings,
+    n_columns: int,
+    categorical: Sequence[Sequence[int]] = (),
+    sample: Matrix | None = None,
+    landmarks: Matrix | None = None,
 ) -> NeuralWeights:
-    """Untrained weights. PCA is fitted on `sample`; where no rows may be seen, the network learns its own reduction."""
+    """Untrained weights. PCA is fitted on `sample` or, across sites, on `landmarks` if they are enough to span it.
+
+    With neither, the network learns its own reduction.
+    """
     inputs = Inputs.of(n_columns, categorical, settings.metric)
+    if landmarks is not None and landmarks.shape[0] >= 2 * min(settings.n_reduced or 1, len(inputs.numeric)):
+        sample = landmarks
     if sample is not None and settings.n_reduced:
         inputs = inputs.projected(sample, settings.n_reduced)
     rng = np.random.default_rng(settings.seed)

@@ -2,6 +2,7 @@ import multiprocessing
 from contextlib import contextmanager
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from fedsom.base import threads
 from fedsom.base.errors import FedsomError, check_choice, check_count, import_extra, listing, suggestion
@@ -72,3 +73,30 @@ def test_a_forked_child_gets_threads_of_its_own():
     child.start()
     child.join(120)
     assert child.exitcode == 0
+
+
+@pytest.mark.usefixtures("two_threads")
+def test_the_earliest_error_is_raised_and_ends_the_work():
+    begun = []
+
+    def job(number):
+        begun.append(number)
+        if number >= 3:
+            raise KeyError(number)
+
+    with pytest.raises(KeyError, match=r"^3$"):
+        threads.in_threads(job, range(100))
+    assert max(begun) <= 4
+
+
+def test_blas_threads_come_back_when_the_last_of_overlapping_blocks_ends():
+    def counts():
+        return {library["num_threads"] for library in threads._blas().select(user_api="blas").info()}
+
+    with threadpool_limits(2, "blas"):
+        before, first, second = counts(), threads.single_blas_thread(), threads.single_blas_thread()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert counts() <= {1}
+        assert counts() == before

@@ -46,9 +46,10 @@ def unit_rows(rows: Matrix) -> Matrix:
     """Rows scaled to length 1. A row of zeros stays as it is."""
     lengths = np.sqrt(squared_norms(rows))
     factors = (1 / np.where(lengths > 0, lengths, 1)).astype(np.result_type(rows.dtype, np.float32))
-    if isinstance(rows, np.ndarray):
-        return rows * factors[:, None]
-    data = rows.data * np.repeat(factors, np.diff(rows.indptr))
+    with np.errstate(invalid="ignore"):  # infinity becomes NaN, for `check_finite` to find
+        if isinstance(rows, np.ndarray):
+            return rows * factors[:, None]
+        data = rows.data * np.repeat(factors, np.diff(rows.indptr))
     return sparse.csr_array((data, rows.indices, rows.indptr), shape=rows.shape)
 
 

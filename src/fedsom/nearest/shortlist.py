@@ -16,8 +16,8 @@ def worth_trying(rows: Array, references: Array) -> bool:
 def nearest_by_shortlist(rows: Array, references: Array) -> tuple[Array, Array]:
     """Send each row to the nearest of a few landmarks, then search only the references around that landmark."""
     n_landmarks = int(1.5 * np.sqrt(len(references)))
-    landmarks = references[np.random.default_rng(0).choice(len(references), n_landmarks, replace=False)]
-    listed = np.zeros((n_landmarks, len(references)), bool)
+    chosen = np.random.default_rng(0).choice(len(references), n_landmarks, replace=False)
+    landmarks, listed = references[chosen], chosen[:, None] == np.arange(len(references))
     listed[nearest(references, landmarks, _LISTS)[0], np.arange(len(references))[:, None]] = True
     index, squared = nearest(rows, landmarks)
     order = np.argsort(index[:, 0].astype(np.int16), kind="stable")

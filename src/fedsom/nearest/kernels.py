@@ -15,11 +15,9 @@ from fedsom.base.matrices import Array
 from fedsom.nearest.lanes import LANES, add_squared_gap, any_less, if_less, load, repeat, store, subtract_product
 
 
+@inline
 def _half_less_margin(width: int) -> Any:
     return np.float32(0.5 - 1e-7 * (2 + width**0.5))
-
-
-_half = inline(_half_less_margin)
 
 
 def screen_terms(references: Array) -> Array:
@@ -63,7 +61,7 @@ def minus_half_lengths(tile: Array) -> Any:
     zero = total = repeat(np.float32(0))
     for column in range(tile.shape[0]):
         total = add_squared_gap(total, load(tile, column), zero)
-    return subtract_product(zero, total, repeat(_half(tile.shape[0])))
+    return subtract_product(zero, total, repeat(_half_less_margin(tile.shape[0])))
 
 
 @inline

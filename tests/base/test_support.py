@@ -1,6 +1,8 @@
 import multiprocessing
+import weakref
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
@@ -61,8 +63,14 @@ def test_blocks_come_back_in_order(n_rows, work):
 
 
 @pytest.mark.usefixtures("two_threads")
-def test_nested_calls_do_not_wait_for_each_other():
-    assert threads.in_threads(lambda n: sum(threads.in_threads(abs, range(n))), [3, 4, 5]) == [3, 6, 10]
+def test_nested_calls_finish_and_keep_nothing_alive():
+    def outer(size):
+        cells = np.arange(size)
+        total, still_there = sum(threads.in_threads(cells.item, range(size))), weakref.ref(cells)
+        del cells
+        return total, still_there() is None
+
+    assert threads.in_threads(outer, [3, 4, 5]) == [(3, True), (6, True), (10, True)]
 
 
 @pytest.mark.usefixtures("two_threads")

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ R = TypeVar("R")
 
 # In multiply-adds. Less than the first is not worth waking a thread; more than the second delays Ctrl-C.
 _LEAST_WORK, _MOST_WORK = 5_000_000, 2_000_000_000
+_working = ContextVar("working", default=False)
 
 
 def thread_count() -> int:
@@ -33,21 +35,25 @@ def _pool(size: int, process: int) -> ThreadPoolExecutor:
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`function` of each item, in order. Of several errors, the earliest item's is raised.
 
-    The caller works too, and never waits for a thread that has not begun: short jobs lose no time, and calls can nest.
+    The caller works too, and never waits for a thread that has not begun. A nested call runs in its caller's thread.
     """
     items = list(items)
-    if len(items) < 2 or (threads := thread_count()) == 1:
+    if len(items) < 2 or _working.get() or (threads := thread_count()) == 1:
         return [function(item) for item in items]
     results: dict[int, R] = {}
     errors: dict[int, BaseException] = {}
     numbers = iter(range(len(items)))
 
     def work() -> None:
-        while not errors and (number := next(numbers, None)) is not None:
-            try:
-                results[number] = function(items[number])
-            except BaseException as error:
-                errors[number] = error
+        token = _working.set(True)
+        try:
+            while not errors and (number := next(numbers, None)) is not None:
+                try:
+                    results[number] = function(items[number])
+                except BaseException as error:
+                    errors[number] = error
+        finally:
+            _working.reset(token)
 
     pool = _pool(threads - 1, os.getpid())
     helpers = [pool.submit(work) for _ in range(min(threads, len(items)) - 1)]

@@ -7,6 +7,7 @@ from fedsom.base.threads import in_threads
 from fedsom.nearest.search import nearest
 
 _LISTS = 5  # each reference is on the lists of this many landmarks
+_COPIED_CELLS = 2**20
 
 
 def worth_trying(rows: Array, references: Array) -> bool:
@@ -24,9 +25,10 @@ def nearest_by_shortlist(rows: Array, references: Array) -> tuple[Array, Array]:
     groups = np.split(order, np.cumsum(np.bincount(index[:, 0], minlength=n_landmarks))[:-1])
 
     def search(landmark: int) -> None:
-        at, shortlist = groups[landmark], np.flatnonzero(listed[landmark])
-        found, squared[at] = nearest(rows.take(at, axis=0), references[shortlist])
-        index[at] = shortlist[found]
+        group, shortlist = groups[landmark], np.flatnonzero(listed[landmark])
+        for at in np.array_split(group, 1 + len(group) * rows.shape[1] // _COPIED_CELLS):
+            found, squared[at] = nearest(rows.take(at, axis=0), references[shortlist])
+            index[at] = shortlist[found]
 
     in_threads(search, range(n_landmarks))
     return index, squared

@@ -40,6 +40,26 @@ def images(data, name):
         return arrays["X"], arrays["y"]
 
 
+def table(data, name, label=None):
+    """One of `TABLES`, ready for `Atlas.fit`."""
+    from fedsom import read_table
+
+    file, usual_label, drop = TABLES[name]
+    return read_table(data / file, label=label or usual_label, drop=drop)
+
+
+def table_features(data, name, label=None):
+    """The scaled features that an atlas would use, and the labels ("" where there is none)."""
+    from fedsom.base.matrices import stack
+    from fedsom.tables.roles import make_schema
+    from fedsom.tables.survey import study
+
+    found, options = study(table(data, name, label))
+    schema = make_schema(found.profile, options)
+    labels = found.text(schema.label).as_category().values()
+    return stack([schema.transform(piece.chunk) for piece in found.pieces]), np.where(labels, labels, "").astype(str)
+
+
 def timed(job):
     """Seconds, and the job's result."""
     start = time.perf_counter()

@@ -1,1 +1,1 @@
-"""Files and frames as chunks, their column profiles, and the schema that turns a chunk into features."""
+"""From files and frames to features: table -> chunks -> profile -> schema -> a float32 matrix."""

@@ -1,0 +1,134 @@
+"""Arrow columns to a chunk. CSV, Parquet, JSON Lines, workbooks and frames all pass through here."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from fedsom.base.errors import FedsomError
+from fedsom.base.matrices import Array
+from fedsom.tables import cells
+from fedsom.tables.chunk import Chunk, is_sparse_enough
+from fedsom.tables.names import distinct_names
+from fedsom.tables.options import Reading
+from fedsom.tables.text import Text, number_text
+
+_NO_NUMBER = pa.array(sorted(cells.NO_NUMBER))
+
+
+def from_arrow(table: pa.Table, reading: Reading, decimal: str = ".") -> Chunk:
+    table = _flattened(table)
+    names, kinds = distinct_names(table.column_names), table.schema.types
+    plain = [at for at, kind in enumerate(kinds) if kind in (pa.float64(), pa.float32()) or pa.types.is_integer(kind)]
+    numbers = _matrix(table.select(plain))
+    if len(plain) < len(names):
+        numbers, known = np.empty((len(table), len(names)), order="F"), numbers
+        numbers[:, plain] = known
+    texts, is_plain = {}, set(plain)
+    for at in sorted(reading.text_positions(names).union(set(range(len(names))) - is_plain)):
+        try:
+            if at in is_plain:
+                texts[names[at]] = text_of(table.column(at))
+            else:
+                numbers[:, at], texts[names[at]] = _numbers_and_text(table.column(at), decimal)
+        except FedsomError as error:
+            raise FedsomError(f"In column {names[at]!r}, {error}") from None
+    probe = numbers[:: len(numbers) // 50 + 1]
+    mostly_zero = is_sparse_enough(len(names), np.count_nonzero(probe) / max(probe.size, 1))
+    return Chunk(names, _sparse(numbers) if mostly_zero else numbers, texts)
+
+
+def text_of(values: Any) -> Text:
+    """An Arrow column, or any sequence of values, as text."""
+    column = values if isinstance(values, pa.ChunkedArray | pa.Array) else column_of(values)
+    codes, levels = _coded(column)
+    return _text(codes, levels, pa.types.is_integer(column.type))
+
+
+def column_of(values: Iterable[Any]) -> pa.Array:
+    """Python values as an Arrow column: of their own type if they share one, else as text."""
+    with suppress(pa.ArrowException, TypeError, OverflowError, UnicodeError):
+        return pa.array(values, from_pandas=True)
+    return pa.array([None if value is None else cell_text(value) for value in values], pa.string())
+
+
+def cell_text(value: object) -> str:
+    return number_text(value) if isinstance(value, float) else str(value).encode(errors="replace").decode()
+
+
+def _flattened(table: pa.Table) -> pa.Table:
+    """Nested fields as `outer.inner`, and lists of numbers of one length, such as embeddings, as `name.0`, ..."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    if not any(map(pa.types.is_nested, table.schema.types)):
+        return table
+    names, columns = list[str](), []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        item = getattr(column.type, "value_type", pa.null()) if pa.types.is_nested(column.type) else pa.null()
+        is_vector = (pa.types.is_floating(item) or pa.types.is_integer(item)) and len(column) > column.null_count
+        if is_vector and len(lengths := pc.unique(pc.list_value_length(column)).drop_null()) == 1:
+            names += [f"{name}.{at}" for at in range(lengths[0].as_py())]
+            columns += [pc.list_element(column, at) for at in range(lengths[0].as_py())]
+        else:
+            names.append(name)
+            columns.append(column)
+    return pa.table(columns, names)
+
+
+def _matrix(table: pa.Table) -> Array:
+    if not table.num_columns or not table.num_rows:
+        return np.empty((len(table), table.num_columns))
+    parts = [np.array(batch.to_tensor(null_to_nan=True, row_major=False), copy=False) for batch in table.to_batches()]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _sparse(numbers: Array) -> sparse.csr_array:
+    """Several times faster than SciPy's way, for an array in column order."""
+    cells_ = np.ravel(numbers, order="F")
+    at = np.flatnonzero(cells_ != 0)
+    columns, rows = (part.astype(np.int32) for part in np.divmod(at, len(numbers)))
+    return sparse.csr_array((cells_[at], (rows, columns)), numbers.shape)
+
+
+def _coded(column: Any) -> tuple[Array, pa.Array]:
+    """Each row's position among the distinct cells (-1 if null), and those cells as trimmed text."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    try:
+        column = column.cast(pa.large_string())
+    except pa.ArrowException:  # lists, bytes and the like
+        column = pa.array([None if value is None else cell_text(value) for value in column.to_pylist()], pa.string())
+    coded = pc.dictionary_encode(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
+    return coded.indices.fill_null(-1).to_numpy(), pc.utf8_trim(pc.utf8_trim_whitespace(coded.dictionary), "\0")
+
+
+def _text(codes: Array, levels: pa.Array, integers: bool = False) -> Text:
+    words: Sequence[str] = levels.to_numpy(zero_copy_only=False).tolist()
+    if not pc.all(pc.string_is_ascii(levels), min_count=0).as_py():
+        words = [unicodedata.normalize("NFC", word) for word in words]
+    elif "" not in (distinct := set(words)) and len(distinct) == len(words):
+        return Text(codes, tuple(words), integers)
+    merged = Text.of(words)
+    return Text(np.append(merged.codes, np.int32(-1))[codes], merged.levels, integers)
+
+
+def _numbers_and_text(column: Any, decimal: str) -> tuple[Array, Text]:
+    """Each distinct cell is read once; only the oddly written numbers among them are read in Python."""
+    codes, levels = _coded(column)
+
+    def mask(matches: pa.Array) -> Array:
+        return np.asarray(matches.to_numpy(zero_copy_only=False))
+
+    values = np.append(np.where(mask(pc.is_in(levels, _NO_NUMBER)), np.nan, cells.WORD), np.nan)
+    maybe = np.flatnonzero(mask(pc.match_substring_regex(levels, cells.MAYBE_NUMBER)))
+    plain = mask(pc.match_substring_regex(levels.take(maybe), cells.PLAIN_NUMBER))
+    if decimal != ".":
+        plain = plain & ~mask(pc.match_substring_regex(levels.take(maybe), cells.AMBIGUOUS))
+    values[maybe[plain]] = levels.take(maybe[plain]).cast(pa.float64()).to_numpy()
+    values[maybe[~plain]] = [cells.number(cell, decimal) for cell in levels.take(maybe[~plain]).to_pylist()]
+    return values[codes], _text(codes, levels)

@@ -1,0 +1,55 @@
+"""Column names: making them distinct, and knowing one again when it is spelt another way."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+from fedsom.base.errors import FedsomError, suggestion
+
+_ID_WORDS = r"id|idx|index|key|no|nr|row|uuid|guid|hash|md5|sha|sha1|sha256|sha512|crc|crc32|name|file|filename|path"
+_ID_NAME = re.compile(rf"(?i:(^|[\W_])({_ID_WORDS}|sample|serial)\.?$|^unnamed|^#$)|[a-z](ID|Id)$")
+
+
+def distinct_names(names: Iterable[object]) -> tuple[str, ...]:
+    """Trimmed, with blanks and repeats named as pandas names them."""
+    seen: dict[str, None] = {}
+    repeats = Counter[str]()
+    for position, given in enumerate(names):
+        name = first = unicodedata.normalize("NFC", str(given)).strip() or f"Unnamed: {position}"
+        while name in seen:
+            repeats[first] += 1
+            name = f"{first}.{repeats[first]}"
+        seen[name] = None
+    return tuple(seen)
+
+
+def numbered(width: int) -> tuple[str, ...]:
+    return tuple(map(str, range(width)))
+
+
+def loose(name: str) -> str:
+    """Without letter case, spacing, or the underscores and hyphens that stand for spaces."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def respelt(names: Sequence[str], known: Collection[str]) -> tuple[str, ...]:
+    """`names`, each in its known spelling where exactly one pair of unmatched names is loosely equal."""
+    strangers, unmatched = set(names).difference(known), set(known).difference(names)
+    if not strangers or not unmatched:
+        return tuple(names)
+    ours, theirs = Counter(map(loose, unmatched)), Counter(map(loose, strangers))
+    spelling = {key: name for name in unmatched if ours[key := loose(name)] == theirs[key] == 1}
+    return tuple(spelling.get(loose(name), name) if name in strangers else name for name in names)
+
+
+def find_column(name: str, names: Collection[str], where: str) -> str:
+    """The column that the user means by `name`."""
+    found = respelt([name], names)[0]
+    if found not in names:
+        raise FedsomError(f"There is no column {name!r} in {where}. {suggestion(name, names)}")
+    return found
+
+
+def sounds_like_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name))

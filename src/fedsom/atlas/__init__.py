@@ -1,1 +1,1 @@
-"""The stages fitted into one frozen state, and the questions that it answers."""
+"""Fitting the stages into one frozen state, and the questions that can be put to it. `front.Atlas` is the way in."""

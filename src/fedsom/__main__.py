@@ -1,0 +1,5 @@
+"""`python -m fedsom`"""
+
+from fedsom.cli import run
+
+run()

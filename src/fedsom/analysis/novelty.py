@@ -1,0 +1,55 @@
+"""How unusual a row is, and how sure its label is, both judged by its nearest known rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedsom.base.archive import expect
+from fedsom.base.matrices import Array
+
+NEIGHBORS = 8
+FALSE_ALARMS = 0.02
+_AVERAGED = 3
+_PRECISION, _LEAST_CONFIDENCE = 0.965, 0.6
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What rows of the fitted table scored when they were left out."""
+
+    remoteness: Array  # rising; the quantiles at evenly spaced shares, ends excluded
+    least_confidence: float = _LEAST_CONFIDENCE  # for the verdict "known"
+
+    def __post_init__(self) -> None:
+        rising = self.remoteness.ndim == 1 and (np.diff(self.remoteness, prepend=0) >= 0).all()
+        expect(rising and self.remoteness.size > 0, "rising distances")
+
+    def percentile(self, remoteness: Array) -> Array:
+        """The percentage of known rows that are less remote. It keeps rising, towards 100, beyond the last of them."""
+        known = np.append(0, self.remoteness)
+        step = 100 / len(known)
+        # With few known rows, the step is coarse: twice the largest known distance must still count as unfamiliar.
+        beyond = 100 - step * (known[-1] / np.maximum(remoteness, max(known[-1], 1e-30))) ** 6
+        return np.where(remoteness > known[-1], beyond, np.interp(remoteness, known, step * np.arange(len(known))))
+
+
+def remoteness(squared: Array) -> Array:
+    """From squared distances to the nearest rows. One row may be a stray itself, so the next two count as well."""
+    return np.asarray(np.sqrt(squared[:, :_AVERAGED]).mean(axis=1))
+
+
+def confidence(squared: Array, labels: Array) -> Array:
+    """The nearest row's label's share of a vote weighted by closeness, in which one more, distant row dissents."""
+    weights = ((squared[:, :1] + 1e-30) / (squared + 1e-30)) ** 2
+    dissent = weights[:, -1] * min(1, (weights.shape[1] / NEIGHBORS) ** 2)
+    return np.asarray((weights * (labels == labels[:, :1])).sum(axis=1) / (weights.sum(axis=1) + dissent))
+
+
+def least_confidence(confidences: Array, right: Array) -> float:
+    """The lowest confidence above which left-out rows were nearly always right; above 1 if there is none."""
+    order = np.argsort(-confidences, kind="stable")
+    precise = np.flatnonzero(right[order].cumsum() >= _PRECISION * np.arange(1, len(order) + 1))
+    if len(precise) and precise[-1] == len(order) - 1:
+        return _LEAST_CONFIDENCE
+    enough = len(precise) and precise[-1] >= min(30, len(order) // 2)
+    return max(_LEAST_CONFIDENCE, float(confidences[order[precise[-1]]])) if enough else 2.0

@@ -1,0 +1,50 @@
+"""How many rows of each label, or of each site, lie on each node."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from fedsom.base.archive import expect
+from fedsom.base.matrices import Array
+from fedsom.tables.text import Text
+
+
+@dataclass(frozen=True)
+class Tally:
+    levels: tuple[str, ...]
+    counts: sparse.csr_array  # (nodes, levels)
+
+    def __post_init__(self) -> None:
+        expect(self.counts.shape[1] == len(self.levels) and (self.counts.data >= 0).all(), "a count for each level")
+
+    @classmethod
+    def of(cls, text: Text, nodes: Array, n_nodes: int, weights: Array | None = None) -> "Tally":
+        """Blanks are not counted."""
+        at = np.flatnonzero(text.codes >= 0)
+        counts = np.ones(len(at)) if weights is None else weights[at].astype(float)
+        return cls(text.levels, sparse.csr_array((counts, (nodes[at], text.codes[at])), (n_nodes, len(text.levels))))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        a, b = self.counts.tocoo(), other.counts.tocoo()
+        text = Text.joined([Text(a.col, self.levels), Text(b.col, other.levels)])
+        return Tally.of(text, np.append(a.row, b.row), self.counts.shape[0], np.append(a.data, b.data))
+
+    def grouped(self, groups: Array) -> "Tally":
+        """By group rather than by node, given each node's group."""
+        cells = self.counts.tocoo()
+        return Tally.of(Text(cells.col, self.levels), groups[cells.row], int(groups.max()) + 1, cells.data)
+
+    def majority(self) -> tuple[Array, Array]:
+        """Each node's commonest level (-1 if it has none), and that level's share there."""
+        totals = self.counts.sum(axis=1)
+        if not self.levels:
+            return np.full(len(totals), -1), np.zeros(len(totals))
+        most = self.counts.max(axis=1).toarray().ravel()
+        return np.where(totals > 0, self.counts.argmax(axis=1), -1), most / np.maximum(totals, 1e-30)
+
+    def commonest(self, node: int, most: int = 3) -> dict[str, float]:
+        """A node's commonest levels and their shares."""
+        counts = self.counts[[node]].toarray()[0]
+        top = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
+        return {self.levels[at]: float(counts[at] / counts.sum()) for at in top}

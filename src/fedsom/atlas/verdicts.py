@@ -1,0 +1,87 @@
+"""Judging a batch of new rows against what the atlas knows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedsom.analysis.novelty import NEIGHBORS, Calibration, confidence, remoteness
+from fedsom.atlas.batches import Batch
+from fedsom.atlas.members import Members, Names, without_repeats
+from fedsom.atlas.state import AtlasState
+from fedsom.base.matrices import Array, Matrix
+from fedsom.nearest.search import nearest
+from fedsom.tables.text import Text
+
+VERDICTS = ("known", "ambiguous", "unfamiliar", "duplicate")
+KNOWN, AMBIGUOUS, UNFAMILIAR, DUPLICATE = range(4)
+_PURE_NODE = 0.95
+
+
+@dataclass(frozen=True)
+class Judged:
+    names: Names
+    nodes: Array
+    labels: Text
+    verdicts: Array  # positions in `VERDICTS`
+    novelty: Array  # a percentile
+    closest: Array  # the nearest of `known_rows`
+    distances: Array  # to it
+
+
+def known_rows(state: AtlasState) -> Matrix:
+    known = state.members or state.landmarks
+    assert known is not None
+    return known.rows
+
+
+def judge(state: AtlasState, batch: Batch, false_alarms: float) -> Judged:
+    """Only the node comes from the encoder, which may put even an alien row among familiar ones."""
+    rows, row_of = without_repeats(batch.rows)
+    nodes, tally, limit = state.locate(rows)[0], state.labels_by_node, 100 * (1 - false_alarms)
+    votes, shares = tally.majority()
+    labels = Text(votes[nodes], tally.levels)
+    sure, novelty = (shares[nodes] >= _PURE_NODE) | (not tally.levels), np.full(len(nodes), 100.0)
+    if state.landmarks is not None:
+        found, squared = nearest(rows, state.landmarks.rows)
+        novelty = state.landmarks.calibration.percentile(np.sqrt(squared[:, 0]))
+    is_copy = np.zeros(len(nodes), bool)
+    if state.members is not None and state.calibration is not None:
+        found, squared = nearest(rows, state.members.rows, NEIGHBORS)
+        is_copy = _are_equal(rows, state.members.rows, found[:, 0], squared[:, 0])
+        own = np.where(is_copy, 0.0, state.calibration.percentile(remoteness(squared)))
+        if (state.members.row_labels >= 0).any():
+            # A row that only other sites have met keeps the label that they shared for its node.
+            by_rows = (own <= limit) | (labels.codes < 0) | (state.landmarks is None) | (not state.label_counts.levels)
+            codes, confident = _nearest_labels(state.members, state.calibration, rows, found, squared)
+            both = Text.joined([Text(codes, state.members.names.labels.levels), labels])
+            labels = Text(
+                np.where(by_rows, *both.codes.reshape(2, -1)), both.levels, state.members.names.labels.integers
+            )
+            sure = np.where(by_rows, confident & (own <= limit), sure)
+        novelty = np.minimum(novelty, own)
+    verdicts = np.select([is_copy, novelty > limit, sure], [DUPLICATE, UNFAMILIAR, KNOWN], AMBIGUOUS).astype(np.int8)
+    closest, distances = found[row_of, 0], np.sqrt(squared[row_of, 0], dtype=np.float32)
+    return Judged(
+        batch.names, nodes[row_of], labels.take(row_of), verdicts[row_of], novelty[row_of], closest, distances
+    )
+
+
+def _are_equal(rows: Matrix, known: Matrix, found: Array, squared: Array) -> Array:
+    """A sparse search leaves a trace of rounding in the distance between equal rows."""
+    equal = squared < 1e-6
+    at = np.flatnonzero(equal)
+    equal[at] = np.asarray((abs(rows[at] - known[found[at]]) > 1e-6).sum(axis=1)) == 0
+    return equal
+
+
+def _nearest_labels(
+    members: Members, calibration: Calibration, rows: Matrix, found: Array, squared: Array
+) -> tuple[Array, Array]:
+    """The label of each row's nearest labelled row, and whether it is sure."""
+    labels = members.row_labels[found]
+    if len(gaps := np.flatnonzero((labels < 0).any(axis=1))):
+        labelled = np.flatnonzero(members.row_labels >= 0)
+        others, apart = nearest(rows[gaps], members.rows[labelled], NEIGHBORS)
+        labels, squared = labels[:, : others.shape[1]], squared[:, : others.shape[1]].copy()
+        labels[gaps], squared[gaps] = members.row_labels[labelled[others]], apart
+    return labels[:, 0], confidence(squared, labels) >= calibration.least_confidence

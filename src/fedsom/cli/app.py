@@ -1,0 +1,42 @@
+"""The commands, in the order of the help."""
+
+from typing import Annotated
+
+import typer
+
+import fedsom
+from fedsom.cli import asking, making
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"fedsom {fedsom.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _fedsom(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Turn a table of samples into a map: clusters, paths through real rows, and verdicts on new samples.
+
+    Start with: fedsom demo
+    """
+
+
+for command in (
+    *(making.demo, making.inspect, making.fit),
+    *(asking.place, asking.path, asking.neighbors, asking.explain, asking.evaluate, asking.info),
+    *(making.add, making.cut, making.extract),
+):
+    app.command()(command)

@@ -1,0 +1,57 @@
+"""`fedsom demo`: the real commands, run on the digits that scikit-learn ships."""
+
+import gzip
+import importlib.util
+import shlex
+from pathlib import Path
+
+from fedsom.base.errors import FedsomError
+from fedsom.base.files import atomic_write
+
+_UNSEEN_DIGIT = "4"
+_FILES = ("digits.csv", "new.csv", "digits.fsom", "placed.csv", "digits.html")
+
+
+def run_demo(folder: Path) -> None:
+    from fedsom.cli.app import app
+
+    if folder.is_file() or (folder.is_dir() and {path.name for path in folder.iterdir()} - {*_FILES, ".DS_Store"}):
+        raise FedsomError(f"{folder} is in use. Name a new folder for the demo: fedsom demo -o FOLDER")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FedsomError(f"Cannot make {folder}: {error.strerror}. Name another: fedsom demo -o FOLDER") from error
+    known, new, atlas, placed, page = (str(folder / name) for name in _FILES)
+    _write_digits(Path(known), Path(new))
+    for purpose, command in (
+        (
+            f"Map every digit but {_UNSEEN_DIGIT}",
+            ["fit", known, "--label", "digit", "--image-shape", "8x8", "--clusters", "9", "-o", atlas],
+        ),
+        ("Walk from a 3 to an 8 through real images", ["path", atlas, "label:3", "label:8"]),
+        ("Ask what makes a 0", ["explain", atlas, "label:0", "--columns", "4"]),
+        (
+            f"Place new images, among them the {_UNSEEN_DIGIT}s that the map has never met",
+            ["place", atlas, new, "-o", placed],
+        ),
+        ("Draw it all", ["report", atlas, "--new", new, "-o", page]),
+    ):
+        print(f"\n# {purpose}\n$ fedsom {shlex.join(command)}", flush=True)
+        app(command, standalone_mode=False)
+    print(f"\nOpen {Path(page).resolve().as_uri()} in a browser.")
+
+
+def _write_digits(known: Path, new: Path) -> None:
+    """The data (Alpaydin and Kaynak, UCI) is read from scikit-learn's folder: importing it would double the wait."""
+    spec = importlib.util.find_spec("sklearn")
+    assert spec is not None and spec.origin is not None  # noqa: PT018
+    lines = gzip.decompress((Path(spec.origin).parent / "datasets/data/digits.csv.gz").read_bytes()).decode().split()
+    header = ",".join(["id", *(f"row{row}_col{column}" for row in range(8) for column in range(8)), "digit"])
+    parts = {known: [header], new: [header]}
+    for number, line in enumerate(lines):
+        unseen = line.rpartition(",")[2] == _UNSEEN_DIGIT
+        if not unseen or number % 3 == 0:
+            parts[new if unseen or number % 7 == 0 else known].append(f"img{number:04},{line}")
+    for path, part in parts.items():
+        with atomic_write(path) as file:
+            file.write("\n".join([*part, ""]).encode())

@@ -1,0 +1,75 @@
+"""Results go to stdout; notes and progress to stderr."""
+
+import dataclasses
+import json
+import logging
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from fedsom.base.display import printable
+from fedsom.base.progress import Advance, log, showing_progress
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    handler, level = _Notes(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with showing_progress(_Bars()):
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+class _Bars:
+    """One live display, which holds a bar for each piece of work under way."""
+
+    bars: Any = None
+
+    @contextmanager
+    def __call__(self, description: str, total: int | None) -> Iterator[Advance]:
+        if not sys.stderr.isatty():
+            yield lambda _: None
+            return
+        from rich import console, progress
+
+        if self.bars is None:
+            count = progress.TaskProgressColumn(text_format_no_percentage="{task.completed:,.0f}")
+            columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn(), count
+            display = {"console": console.Console(stderr=True), "transient": True, "redirect_stdout": False}
+            self.bars = progress.Progress(*columns, progress.TimeElapsedColumn(), **display)  # type: ignore[arg-type]
+            self.bars.start()
+        bars, task = self.bars, self.bars.add_task(printable(description, 60), total=total)
+        try:
+            yield lambda steps: bars.advance(task, steps)
+        finally:
+            bars.remove_task(task)
+            if not bars.tasks:
+                bars.stop()
+                self.bars = None
+
+
+def answer(result: object, as_json: bool) -> None:
+    print(json.dumps(plain(result), allow_nan=False) if as_json else result)
+
+
+def plain(value: Any) -> Any:
+    """A result as what JSON can hold."""
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,48 @@
+"""Reading a table on a Dask cluster. Its workers open the files; only statistics and the sample come back."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from fedsom.base.errors import FedsomError, import_extra
+from fedsom.tables.table import Table
+
+_PATIENCE = 10  # seconds
+
+
+@contextmanager
+def read_on(scheduler: Any, table: Table) -> Iterator[Table]:
+    """The table, set to be read by the cluster at this address or behind this client. With None, it is read here."""
+    if scheduler is None:
+        yield table
+        return
+    distributed = import_extra("distributed", "dask")
+    if not table.files or table.given:
+        raise FedsomError("A cluster reads files, with the labels, ids and sites among their columns.")
+    try:
+        is_ours = not isinstance(scheduler, distributed.Client)
+        client = distributed.Client(scheduler, timeout=_PATIENCE, set_as_default=False) if is_ours else scheduler
+        client.wait_for_workers(1, timeout=_PATIENCE)
+    except (OSError, ValueError) as error:
+        raise FedsomError(f"No Dask scheduler with a worker answers at {scheduler} ({str(error)[:100]}).") from error
+    try:
+        yield replace(table, run=partial(_map_in_order, client))
+    except distributed.KilledWorker as error:
+        raise FedsomError("Workers keep dying on one part of the table. Give each at least 2 GB of memory.") from error
+    finally:
+        if is_ours:
+            client.close()
+
+
+def _map_in_order(client: Any, function: Callable[[Any], Any], parts: Iterable[Any]) -> Iterator[Any]:
+    """Only a few parts are under way at once, so that results never pile up. Dask reruns those of a dead worker."""
+    most, running = 2 * sum(client.nthreads().values()) or 2, deque[Any]()
+    for part in parts:
+        running.append(client.submit(function, part, pure=False))
+        if len(running) >= most:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()

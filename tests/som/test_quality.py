@@ -75,7 +75,7 @@ def test_every_row_counts_in_the_final_weights():
         assert np.abs(SOM((4, 4), random_state=0).fit(moved).weights_ - before).max() > 1e-5
 
 
-@pytest.mark.parametrize(("shape", "width"), [((10, 10), 8), ((20, 20), 8), ((20, 20), 34)])
+@pytest.mark.parametrize(("shape", "width"), [((10, 10), 8), ((20, 20), 8), ((30, 30), 34)])
 def test_a_family_of_one_row_in_a_thousand_is_served_as_with_full_passes(shape, width):
     X, rare = families(60_000, width), slice(30_000, 30_060)
     X[rare] += 25

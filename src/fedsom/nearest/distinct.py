@@ -24,7 +24,8 @@ def fingerprints(rows: Matrix) -> Array:
         if isinstance(part, np.ndarray):
             return np.asarray(_mix(np.add(part, 0.0, dtype=np.float64, order="C").view(np.uint64)) @ salts)
         cells = _mix(np.add(part.data, 0.0, dtype=np.float64).view(np.uint64)) * salts[part.indices]
-        return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(cells)])[part.indptr])
+        running: Array = np.concatenate([np.zeros(1, np.uint64), np.cumsum(cells)])[part.indptr]
+        return np.diff(running)
 
     return np.concatenate([np.zeros(0, np.uint64), *in_threads(of_block, blocks(rows, 2**16))])
 

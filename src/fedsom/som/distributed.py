@@ -32,7 +32,7 @@ class DaskRows:
             raise FedsomError(f"Expected rows of numbers; got a Dask array of {array.dtype} and shape {array.shape}.")
         array = array.rechunk({1: -1})
         self.shape: tuple[int, int] = array.shape
-        self.sample_weight = checked_weights(sample_weight, self.shape[0])
+        self.sample_weight = None if sample_weight is None else checked_weights(sample_weight, self.shape[0])
         ends = np.cumsum(array.chunks[0]).tolist()
         self.blocks = [
             (slice(end - size, end), block)

@@ -84,9 +84,10 @@ class MapEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _training_rows(self, X: Any, sample_weight: Any) -> LocalRows | DaskRows:
         if not is_dask(X):
             matrix = self._matrix(X, reset=True)
-            return LocalRows(matrix, checked_weights(sample_weight, matrix.shape[0]))
+            return LocalRows(matrix, None if sample_weight is None else checked_weights(sample_weight, matrix.shape[0]))
         rows = DaskRows(X, sample_weight)
-        vars(self).pop("feature_names_in_", None)
+        if hasattr(self, "feature_names_in_"):  # from an earlier fit
+            del self.feature_names_in_
         self.n_features_in_ = rows.shape[1]
         return rows
 
@@ -120,7 +121,7 @@ class SOM(MapEstimator):
     init : "pca", "sample", or starting weights.
     sigma : the kernel's width in nodes, constant or (first, last). By default it shrinks in proportion to the map.
     alpha : the online rule's learning rate, constant or (first, last). The default is (0.5, 0.01).
-    n_epochs : 13 for the batch rule and 10 for the online rule by default. With 0, the map stays at its start.
+    n_epochs : 12 for the batch rule and 10 for the online rule by default. With 0, the map stays at its start.
     full_passes : use every row and node in every batch epoch. By default all but the last epoch use samples.
     batch_size, repeats : each online epoch draws `batch_size` rows (default: all) and goes over them `repeats` times.
     random_state : the seed. One seed gives one map on any number of threads.
@@ -177,7 +178,7 @@ class SOM(MapEstimator):
         self.map_ = node_map = train_map(rows, settings, self.init, generator(self.random_state))
         self.nodes_ = rows.per_row(lambda part: node_map.locate(part)[0], settings.metric)
         counts = np.bincount(self.nodes_, rows.sample_weight, settings.lattice.size)
-        self._past = LocalRows(self.weights_, counts.astype(float))
+        self._past: tuple[Matrix, Array] = self.weights_, counts.astype(float)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -190,15 +191,14 @@ class SOM(MapEstimator):
         check_finite(matrix)
         n_rows = matrix.shape[0]
         weights = checked_weights(np.ones(n_rows) if sample_weight is None else sample_weight, n_rows)
-        rows = LocalRows(matrix, weights)
         if not first:
-            rows = LocalRows(stack([self._past.matrix, matrix]), np.append(self._past.sample_weight, weights))
+            weights = np.append(self._past[1], weights)
+        rows = LocalRows(matrix if first else stack([self._past[0], matrix]), weights)
         self.map_ = train_map(rows, settings, self.init if first else self.weights_, rng)
         self.nodes_ = self.map_.locate(matrix)[0]
         size = max(10_000, _REMEMBERED_PER_NODE * settings.lattice.size)
         kept, kept_weights = rows.sample(size, rng)
-        total = float(np.sum(rows.sample_weight))
-        self._past = LocalRows(kept.copy(), np.full(size, total / size) if kept_weights is None else kept_weights)
+        self._past = kept.copy(), np.full(size, weights.sum() / size) if kept_weights is None else kept_weights
         return self
 
 

@@ -79,7 +79,7 @@ class Lattice:
         return np.asarray(sum(along))
 
     def adjacent(self, a: Array, b: Array) -> Array:
-        return np.abs(self.squared_distance(a, b) - 1) < 1e-9
+        return np.asarray(np.abs(self.squared_distance(a, b) - 1) < 1e-9)
 
     def edges(self) -> Array:
         """Every pair of neighbours once, lower node first, (edges, 2)."""

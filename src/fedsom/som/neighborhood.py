@@ -33,27 +33,32 @@ def smooth(lattice: Lattice, kernel: str, sigma: float, values: Array, strides: 
         parts = np.array_split(targets[:, None], 1 + len(targets) * len(sources) // 2**21)
         return np.concatenate([pull(kernel, lattice.squared_distance(p, sources), sigma) @ values for p in parts])
     # A Gaussian is a product over axes, so no nodes x nodes matrix is needed for any number of axes.
-    (source_ticks, source_cells), (target_ticks, target_cells) = (_spanned_grid(lattice, s) for s in strides)
-    field, done = values, 1
+    squared, ticks, source_cells, target_cells = _plan(lattice, strides)
+    field, pulls, done = values, pull(kernel, squared, sigma), 1
     if lattice.hexagonal:
-        field = np.zeros((math.prod(map(len, source_ticks)), values.shape[1]))
+        field = np.zeros((math.prod(len(source) for source, _ in ticks), values.shape[1]))
         field[source_cells] = values
-    for axis, (source, target) in enumerate(zip(source_ticks, target_ticks, strict=True)):
-        by_steps = pull(kernel, _squared_steps(lattice, axis), sigma)
-        field = by_steps[np.abs(target[:, None] - source)] @ field.reshape(done, len(source), -1)
+    for along, (source, target) in zip(pulls, ticks, strict=True):
+        field = along[np.abs(target - source)] @ field.reshape(done, len(source), -1)
         done *= len(target)
     return field.reshape(done, -1)[target_cells]
 
 
 @lru_cache(64)
-def _squared_steps(lattice: Lattice, axis: int) -> Array:
-    return lattice.squared_length(np.arange(lattice.grid[axis]), axis)
+def _plan(
+    lattice: Lattice, strides: tuple[float, float]
+) -> tuple[Array, list[tuple[Array, Array]], Array | slice, Array | slice]:
+    """Per axis, the squared length of 0, 1, ... steps and the ticks of sources and targets; then the cells of both."""
+    (sources, source_cells), (targets, target_cells) = (_spanned_grid(lattice, stride) for stride in strides)
+    lengths = [lattice.squared_length(np.arange(max(lattice.grid)), axis) for axis in range(len(lattice.grid))]
+    ticks = [(source, target[:, None]) for source, target in zip(sources, targets, strict=True)]
+    return np.array(lengths), ticks, source_cells, target_cells
 
 
-@lru_cache(64)
 def _spanned_grid(lattice: Lattice, stride: float) -> tuple[list[Array], Array | slice]:
     """The ticks that the thinned nodes use on each axis, and each one's cell in the grid of just those ticks."""
     used, places = zip(
         *(np.unique(t, return_inverse=True) for t in lattice.ticks[lattice.thinned(stride)].T), strict=True
     )
-    return list(used), np.ravel_multi_index(places, tuple(map(len, used))) if lattice.hexagonal else slice(None)
+    cells = np.asarray(np.ravel_multi_index(places, tuple(map(len, used))))
+    return list(used), cells if lattice.hexagonal else slice(None)

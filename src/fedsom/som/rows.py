@@ -71,13 +71,13 @@ def draw_positions(n_rows: int, size: int, rng: np.random.Generator, cumulative_
     """One position from each of `size` equally heavy stretches, so that sorted rows are covered evenly."""
     shares = (np.arange(size) + rng.random(size)) / size
     if cumulative_weight is None:
-        return np.minimum((shares * n_rows).astype(np.intp), n_rows - 1)
-    return np.minimum(np.searchsorted(cumulative_weight, shares * cumulative_weight[-1], side="right"), n_rows - 1)
+        positions = (shares * n_rows).astype(np.intp)
+    else:
+        positions = np.searchsorted(cumulative_weight, shares * cumulative_weight[-1], side="right")
+    return np.asarray(np.minimum(positions, n_rows - 1))
 
 
-def checked_weights(sample_weight: Any, n_rows: int) -> Array | None:
-    if sample_weight is None:
-        return None
+def checked_weights(sample_weight: Any, n_rows: int) -> Array:
     weights = np.array(sample_weight, dtype=np.float64)
     if weights.shape != (n_rows,):
         raise FedsomError(f"sample_weight needs one number for each of {n_rows} rows; got shape {weights.shape}.")

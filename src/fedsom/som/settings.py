@@ -11,10 +11,10 @@ from fedsom.som.lattice import Lattice
 from fedsom.som.neighborhood import KERNELS
 from fedsom.som.nodemap import METRICS
 
-_EPOCHS = {"batch": 13, "online": 10}
+_EPOCHS = {"batch": 12, "online": 10}
 _ALPHA = (0.5, 0.01)
-# Rows sampled per searched node, and at least in all, from the first epoch to the last but one. The second floor
-# holds about ten rows of a family that makes up 0.1% of the table.
+# Rows sampled per searched node, and at least in all, as (first, last) over the epochs. The second floor
+# comes to hold several rows of a family that makes up 0.1% of the table.
 _ROWS_PER_NODE, _LEAST_ROWS = (4, 20), (500, 10_000)
 # The noise of a small sample wrinkles a large map. Narrow rows are cheap, so it gets at least this many cells.
 _LEAST_CELLS, _NARROWEST, _LARGE_MAP = (400_000, 1_400_000), 16, 150
@@ -79,9 +79,8 @@ class MapSettings:
             done = number / (n_epochs - 1) if n_epochs > 1 else 1.0
             sigma = _between(sigmas, done)
             stride = max(1.0, sigma) if thin else 1.0
-            n_rows = max(
-                _between(_ROWS_PER_NODE, done) * len(self.lattice.thinned(stride)), _between(_LEAST_ROWS, done)
-            )
+            n_searched = len(self.lattice.thinned(stride))
+            n_rows = max(_between(_ROWS_PER_NODE, done) * n_searched, _between(_LEAST_ROWS, done))
             if self.lattice.size >= _LARGE_MAP:
                 n_rows = max(n_rows, _between(_LEAST_CELLS, done) / max(width, _NARROWEST))
             epochs.append(Epoch(sigma, stride, None if self.full_passes or done == 1 else int(n_rows)))
@@ -95,7 +94,7 @@ class MapSettings:
         """In proportion to the map, so that a larger map is a finer drawing of the same shape."""
         sides = sorted(side for side in self.lattice.shape if side > 1) or [1]
         side = min(sides[-1], math.sqrt(self.lattice.size)) if len(sides) > 2 else sides[0] ** (len(sides) / 2)
-        first, last = max(1.0, sides[-1] / 4.5), max(0.315, side / 33.5)
+        first, last = max(1.0, sides[-1] / 4.5), 0.02 + max(side, 10) / 34
         if self.kernel == "exponential":  # the same reach: this kernel falls off with sigma squared
             return math.sqrt(first / 4), math.sqrt(last / 2.5)
         return (2 * first, 1.5 * last) if self.kernel == "bubble" else (first, last)

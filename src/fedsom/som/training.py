@@ -1,6 +1,7 @@
 """From rows to a map: a start, then one of the two rules."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
@@ -23,7 +24,7 @@ def train_map(
     rows: Rows | Matrix, settings: MapSettings, init: str | Array = "pca", seed: int | np.random.Generator | None = None
 ) -> NodeMap:
     """Train a map on rows that can be sampled."""
-    source = rows if hasattr(rows, "gather") else LocalRows(rows)
+    source = cast(Rows, rows if hasattr(rows, "gather") else LocalRows(rows))
     rng = generator(seed)
     planned = _planned_samples(source, settings, generator(int(rng.integers(2**63))))
 

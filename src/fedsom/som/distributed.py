@@ -80,11 +80,16 @@ class DaskRows:
     def check_finite(self) -> None:
         self.dask.compute(*(self.dask.delayed(check_finite)(block, at.start) for at, block in self.blocks))
 
+    def taken(self, positions: Array) -> Any:
+        """The rows at rising `positions`, as a delayed matrix that is put together on a worker."""
+        return self.dask.delayed(stack)(self._parts(positions))
+
     def _fetch(self, positions: Array) -> Matrix:
-        """The rows at rising `positions`."""
+        return stack(self.dask.compute(*self._parts(positions)))
+
+    def _parts(self, positions: Array) -> list[Any]:
         groups = np.split(positions, np.searchsorted(positions, [at.start for at, _ in self.blocks[1:]]))
-        parts = [block[own - at.start] for own, (at, block) in zip(groups, self.blocks, strict=True) if len(own)]
-        return stack(self.dask.compute(*parts))
+        return [block[own - at.start] for own, (at, block) in zip(groups, self.blocks, strict=True) if len(own)]
 
 
 def _per_row(rows: Matrix, function: Callable[[Matrix], Array], metric: str) -> Array:

@@ -1,0 +1,196 @@
+"""The three ways of making one map from several sites, for sites that are parts of one matrix."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial, reduce
+from operator import add
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fedsom.base.errors import FedsomError, check_choice, listing
+from fedsom.base.matrices import Array, Matrix, check_finite, sample_positions, stack
+from fedsom.base.progress import log, progress
+from fedsom.base.threads import single_blas_thread
+from fedsom.federation.disclosure import MIN_COUNT, Rule
+from fedsom.federation.groups import find_groups, most_groups, narrowed
+from fedsom.nearest.distinct import distinct_rows
+from fedsom.som.distributed import DaskRows
+from fedsom.som.lattice import Lattice
+from fedsom.som.nodemap import NodeMap, gather, measured_as
+from fedsom.som.rows import LocalRows, Rows, Sample
+from fedsom.som.settings import MapSettings
+from fedsom.som.stats import NodeStats
+from fedsom.som.training import train_map
+
+R = TypeVar("R")
+
+STRATEGIES = ("weighted", "published", "exact")
+_SITE_CELLS, _SITE_ROWS = 2**26, 500_000  # a larger site works from a sample
+
+
+@dataclass(frozen=True)
+class SiteOptions:
+    """The options that `FedSOM` adds to those of `SOM`, checked."""
+
+    strategy: str = "weighted"
+    min_count: int = MIN_COUNT
+    site_shape: Any = None
+    assign: str = "meta"
+
+    def __post_init__(self) -> None:
+        check_choice("strategy", self.strategy, STRATEGIES)
+        check_choice("assign", self.assign, ("meta", "prototype"))
+        Rule(self.min_count)
+        if self.assign == "prototype" and self.strategy == "exact":
+            raise FedsomError('The exact strategy has no site maps, so it cannot assign="prototype".')
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> "SiteOptions":
+        known = [field.name for field in fields(cls)]
+        if unknown := sorted(options.keys() - set(known)):
+            raise FedsomError(f"Sites have no option {listing(unknown)}. They have: {listing(known)}.")
+        return cls(**options)
+
+
+@dataclass(frozen=True)
+class Federated:
+    node_map: NodeMap
+    prototypes: Matrix | None  # what the sites sent: the rows that the meta map was trained on
+    n_bytes: int
+
+
+@dataclass(frozen=True)
+class SummedRows:
+    """The exact strategy: every epoch, each site sends the statistics of its rows, and they are added up."""
+
+    start: Rows  # what the first weights are laid over
+    ask: Callable[[Array, str], Iterable[NodeStats]]
+
+    def sample(self, size: int, rng: np.random.Generator) -> Sample:
+        return self.start.sample(size, rng)
+
+    def gather(self, weights: Array, metric: str, rough: bool = False) -> NodeStats:
+        return reduce(add, self.ask(weights, metric))
+
+
+def exact_settings(settings: MapSettings) -> MapSettings:
+    if settings.rule != "batch":
+        raise FedsomError('The exact strategy adds up whole epochs, so it needs rule="batch".')
+    return replace(settings, full_passes=True)
+
+
+def train_on_means(means: Matrix, counts: Array, settings: MapSettings, init: str | Array, seed: Any) -> NodeMap:
+    """The meta map of the weighted strategy."""
+    return train_map(LocalRows(means, counts), settings, init, seed)
+
+
+def train_federated(
+    rows: LocalRows | DaskRows,
+    sites: Array,
+    settings: MapSettings,
+    options: SiteOptions,
+    init: str | Array,
+    rng: np.random.Generator,
+) -> Federated:
+    """`sites` numbers each row's site."""
+    members = site_members(sites)
+    if options.strategy == "exact":
+        return _exact(rows, members, exact_settings(settings), init, rng)
+    if options.strategy == "published":
+        own = settings if options.site_shape is None else replace(settings, lattice=_site_lattice(settings, options))
+        own_init = init if own is settings or isinstance(init, str) else "pca"
+        weights = stack(_at_each_site(rows, members, partial(_site_weights, own, own_init), rng))
+        return Federated(train_map(weights, settings, init, rng), weights, weights.nbytes)
+    most = most_groups(settings.lattice.size) if options.site_shape is None else _site_lattice(settings, options).size
+    found = _at_each_site(rows, members, partial(_site_means, most, Rule(options.min_count), settings.metric), rng)
+    silent = [len(at) for at, shared in zip(members, found, strict=True) if shared is None]
+    check_silent(silent, len(members), sum(map(len, members)), options.min_count)
+    means, counts = zip(*filter(None, found), strict=True)
+    means, counts = stack(means), np.concatenate(counts)
+    n_bytes = counts.nbytes + (means.nbytes if isinstance(means, np.ndarray) else 8 * means.nnz)
+    return Federated(train_on_means(means, counts, settings, init, rng), means, n_bytes)
+
+
+def site_members(sites: Array) -> list[Array]:
+    """The positions of the rows of each site that has any."""
+    order = np.argsort(sites, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(sites[order])) + 1)
+
+
+def check_silent(sizes: Sequence[int], n_sites: int, n_rows: int, min_count: int) -> None:
+    """Tell of the sites, of these `sizes`, that are too small to share anything."""
+    if len(sizes) == n_sites:
+        raise FedsomError(
+            f"No site has the {min_count} distinct rows that it needs to share a mean ({n_rows:,} sample"
+            f"{'s' * (n_rows != 1)} at {n_sites:,} site{'s' * (n_sites != 1)}). Use fewer sites, or lower min_count."
+        )
+    if sizes:
+        log.warning(
+            f"{len(sizes):,} of {n_sites:,} sites have fewer than {min_count} distinct rows, so they share nothing: "
+            f"{sum(sizes):,} of {n_rows:,} rows do not shape the map."
+        )
+
+
+def _exact(
+    rows: LocalRows | DaskRows, members: list[Array], settings: MapSettings, init: str | Array, rng: np.random.Generator
+) -> Federated:
+    if isinstance(rows, DaskRows):  # a sum does not depend on how its terms are grouped, so rows stay in their blocks
+        node_map = train_map(rows, settings, init, rng)
+    else:
+
+        def ask(weights: Array, metric: str) -> Iterable[NodeStats]:
+            return (gather(rows.matrix[at], weights, metric) for at in members)
+
+        rows.check_finite()
+        node_map = train_map(SummedRows(rows, ask), settings, init, rng)
+    per_round = 8 * (node_map.weights.size + 2 * len(node_map.weights))
+    return Federated(node_map, None, per_round * len(members) * settings.epoch_count)
+
+
+def _site_lattice(settings: MapSettings, options: SiteOptions) -> Lattice:
+    return replace(settings.lattice, shape=tuple(np.ravel(options.site_shape).tolist()))
+
+
+def _at_each_site(
+    rows: LocalRows | DaskRows,
+    members: list[Array],
+    work: Callable[[Matrix, float, int], R],
+    rng: np.random.Generator,
+) -> list[R]:
+    """`work(rows, how many rows each stands for, seed)` for each site, on a cluster if the rows are there."""
+    width = rows.shape[1] if isinstance(rows, DaskRows) else rows.matrix.size // rows.matrix.shape[0]
+    jobs = []
+    for everyone in members:
+        at = everyone[sample_positions(len(everyone), min(_SITE_ROWS, max(1000, _SITE_CELLS // (width + 1))), rng)]
+        jobs.append((at, len(everyone) / len(at), int(rng.integers(2**63))))
+    try:
+        if isinstance(rows, DaskRows):
+            return list(rows.dask.compute(*(rows.dask.delayed(work)(rows.taken(at), *rest) for at, *rest in jobs)))
+        results = []
+        with progress("Training the sites", len(jobs)) as advance:
+            for at, weight, seed in jobs:
+                results.append(work(rows.matrix[at], weight, seed))
+                advance(1)
+        return results
+    except FedsomError:
+        rows.check_finite()
+        raise
+
+
+def _site_weights(settings: MapSettings, init: str | Array, rows: Matrix, weight: float, seed: int) -> Array:
+    return train_map(rows, settings, init, seed).weights
+
+
+def _site_means(
+    most: int, rule: Rule, metric: str, rows: Matrix, weight: float, seed: int
+) -> tuple[Matrix, Array] | None:
+    check_finite(rows)
+    rows = measured_as(rows, metric)
+    first, row_of = distinct_rows(rows)
+    if not rule.allows(len(first)):
+        return None
+    rows = rule.tamed(rows if len(first) == len(row_of) else rows[first])
+    with single_blas_thread():
+        groups = find_groups(narrowed(rows), most, rule, np.random.default_rng(seed))
+    return rule.means(rows, groups.of_row, groups.blocks), weight * np.bincount(groups.of_row[row_of])

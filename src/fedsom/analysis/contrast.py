@@ -8,7 +8,8 @@ from fedsom.analysis.shifts import both, column_means, typical_values
 from fedsom.base.matrices import Array, Matrix
 from fedsom.tables.schema import Schema
 
-_MOST_RANKED, _ALIKE = 400, 0.95
+ALIKE = 0.95  # the rank correlation above which two columns say the same
+_MOST_RANKED = 400
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def differences(schema: Schema, inside: Matrix, outside: Matrix, most: int = 8) 
     while len(order) and len(found) < most:
         best, feature = order[0], int(candidates[order[0]])
         # Among a handful of rows, any two columns agree by chance.
-        alike = np.abs(directions[order[1:]] @ directions[best]) > (_ALIKE if ranks.shape[1] >= 20 else 2)
+        alike = np.abs(directions[order[1:]] @ directions[best]) > (ALIKE if ranks.shape[1] >= 20 else 2)
         names = tuple(schema.features[at].name for at in candidates[order[1:][alike]])
         typical = typical_values(schema, inside, outside, feature)
         found.append(Difference(schema.features[feature].name, float(aucs[best]), *typical, names))

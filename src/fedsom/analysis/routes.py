@@ -8,7 +8,7 @@ from scipy.sparse import csgraph
 
 from fedsom.base.matrices import Array, Matrix, dense, squared_norms
 
-_ALL_PAIRS, _CANDIDATES = 1100, 30
+ALL_PAIRS, _CANDIDATES = 1100, 30
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def smooth_graph(points: Matrix, power: float = 2.0, hubs: tuple[int, ...] = ())
     def squared_from(at: Array) -> Array:
         return np.asarray(np.maximum(lengths[at, None] + lengths - 2 * dense(points[at] @ points.T), 0))
 
-    if n_points <= _ALL_PAIRS:
+    if n_points <= ALL_PAIRS:
         edges = np.column_stack(np.triu_indices(n_points, 1))
         squared = squared_from(np.arange(n_points))[edges[:, 0], edges[:, 1]]
     else:

@@ -12,7 +12,7 @@ from fedsom.analysis.answers import Path, Step
 from fedsom.analysis.graph import edge_costs
 from fedsom.analysis.routes import Graph, smooth_graph
 from fedsom.analysis.shifts import feature_shifts
-from fedsom.atlas.members import Members
+from fedsom.atlas.members import Members, without_repeats
 from fedsom.atlas.selecting import Selection, select
 from fedsom.atlas.state import AtlasState
 from fedsom.base.errors import FedsomError, check_choice
@@ -65,11 +65,13 @@ def find_stops(
     if len(set(fingerprints(end_rows))) == 1:
         return [first, last][: 1 if first.source is last.source and first.member == last.member else 2], notes
     between = members.representatives()
-    between = between[~np.isin(fingerprints(members.rows[members.row_of[between]]), fingerprints(end_rows))]
+    # An end that is a representative keeps its place among them, so that ties fall as in the explorer's table.
+    points, place = without_repeats(stack([members.rows[members.row_of[between]], end_rows]))
+    a, b = place[-2:].tolist()
     if cost == "smooth":
-        points = stack([end_rows, members.rows[members.row_of[between]]])
-        passed = between[np.array(smooth_graph(points, power, hubs=(0, 1)).route(0, 1)[1:-1], int) - 2]
+        passed = between[np.array(smooth_graph(points, power, hubs=(a, b)).route(a, b)[1:-1], int)]
     else:
+        between = between[~np.isin(place[:-2], (a, b))]
         lattice = Graph.of(*edge_costs(state.node_map, state.stats, sparse_cost), state.node_map.lattice.size)
         stands_for = dict(zip(members.member_nodes[between].tolist(), between.tolist(), strict=True))
         passed = np.array([stands_for[n] for n in lattice.route(first.node, last.node)[1:-1] if n in stands_for], int)
@@ -87,14 +89,14 @@ def describe_path(state: AtlasState, stops: list[Stop], cost: str, notes: tuple[
         )
         if before is None:
             return Step(*place, 0.0, ())
-        sides = (s.row if before.node == stop.node else _around(state, s) for s in (before, stop))
+        sides = (s.row if before.node == stop.node else rows_around(state, s) for s in (before, stop))
         return Step(*place, _distance(before, stop), feature_shifts(state.space.schema, next(sides), next(sides)))
 
     steps = step(stops[0], None), *(step(stop, before) for before, stop in pairwise(stops))
     return Path(steps, cost, _distance(stops[0], stops[-1]), notes)
 
 
-def _around(state: AtlasState, stop: Stop) -> Matrix:
+def rows_around(state: AtlasState, stop: Stop) -> Matrix:
     """The rows of a stop's node. A new row stands alone, since it may be nothing like them."""
     if stop.source is not state.members:
         return stop.row

@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from fedsom.base.archive import expect, expect_indices
-from fedsom.base.matrices import Array
+from fedsom.base.matrices import Array, sample_positions, squared_norms
 from fedsom.som.nodemap import NodeMap, best_nodes
 from fedsom.som.stats import NodeStats
 
 _MOST_AUTOMATIC = 30
+_MOST_GROUPS = 2500
+_NEAR = 6
+_OFF_LATTICE = 2
+_POWER = 0.75
+_CAP = 3
 
 
 @dataclass(frozen=True)
@@ -49,40 +55,82 @@ class Hierarchy:
 
 
 def build_hierarchy(node_map: NodeMap, stats: NodeStats) -> Hierarchy:
-    occupied = stats.occupied
-    means = stats.means(node_map.weights)[occupied]
-    leaves = best_nodes(node_map.weights, node_map.weights[occupied], "euclidean")[0][:, 0]
+    """Ward's merges of the occupied nodes, each weighed by its rows, under `travel_costs`."""
+    occupied, weights = stats.occupied, node_map.weights
+    leaves = best_nodes(weights, weights[occupied], "euclidean")[0][:, 0]
     leaves[occupied] = np.arange(len(occupied))
-    return Hierarchy(leaves, stats.counts[occupied], *weighted_ward(means, stats.counts[occupied]))
+    sizes, means = stats.counts[occupied], stats.means(weights)[occupied]
+    touching = leaves[node_map.lattice.edges()]
+    if len(occupied) <= _MOST_GROUPS:
+        return Hierarchy(leaves, sizes, *weighted_ward(travel_costs(means, sizes, touching), sizes))
+
+    # All pairs would not fit in memory, so each leaf first joins the nearest of a sample of leaves, at no cost.
+    heads = sample_positions(len(occupied), _MOST_GROUPS, np.random.default_rng(0))
+    groups = best_nodes(means, means[heads], "euclidean")[0][:, 0]
+    groups[heads] = np.arange(len(heads))
+    names, joins = heads.copy(), []
+    for number, leaf in enumerate(np.setdiff1d(np.arange(len(occupied)), heads)):
+        joins.append((leaf, names[groups[leaf]]))
+        names[groups[leaf]] = len(occupied) + number
+    counts, sums = np.bincount(groups, sizes), np.zeros((len(heads), means.shape[1]))
+    np.add.at(sums, groups, stats.sums[occupied])
+    merges, heights = weighted_ward(travel_costs(sums / counts[:, None], counts, groups[touching]), counts)
+    names = np.concatenate([names, len(occupied) + len(joins) + np.arange(len(merges))])
+    return Hierarchy(leaves, sizes, np.vstack([joins, names[merges]]), np.concatenate([np.zeros(len(joins)), heights]))
 
 
-def weighted_ward(points: Array, counts: Array) -> tuple[Array, Array]:
-    """Ward's merges and heights for points that each stand for `counts` rows. SciPy's takes no weights.
+def travel_costs(points: Array, counts: Array, touching: Array) -> Array:
+    """How hard it is to get from each node to each other one, (n, n), given the pairs that touch on the lattice.
 
-    It follows chains of nearest neighbours, so it needs no matrix of distances.
+    A step costs its squared length over the geometric mean of the two counts. Many short steps through crowded nodes
+    are therefore cheaper than one across a gap, and a long thin group holds together where Ward alone would cut it.
     """
-    n_points = len(points)
-    points, counts = points - np.median(points, axis=0), counts.astype(float)
-    if points.shape[1] > n_points:  # the same distances in fewer columns
-        points = np.linalg.qr(points.T, mode="r").T.copy()
-    lengths, group = (points**2).sum(axis=1), np.arange(n_points)
-    merges, costs, chain = np.zeros((n_points - 1, 2), int), np.zeros(2 * n_points - 1), []
+    from scipy.sparse import csgraph
+
+    centred = points - np.median(points, axis=0)
+    lengths = squared_norms(centred)
+    squared = np.maximum(lengths[:, None] + lengths - 2 * centred @ centred.T, 0)
+    if not squared.any() or len(points) < 3:
+        return np.asarray(squared)
+    squared = np.maximum(squared / squared.max(), 1e-100)  # SciPy reads 0 as no edge
+    on_lattice = np.zeros(squared.shape, bool)
+    on_lattice[touching[:, 0], touching[:, 1]] = on_lattice[touching[:, 1], touching[:, 0]] = True
+    allowed = on_lattice.copy()
+    np.put_along_axis(allowed, np.argsort(squared, axis=1)[:, : _NEAR + 1], True, axis=1)
+    allowed[csgraph.minimum_spanning_tree(sparse.csr_array(np.triu(squared, 1))).nonzero()] = True
+    pairs = np.outer(counts, counts)
+    steps = squared / np.sqrt(pairs) * np.where(on_lattice, 1, _OFF_LATTICE)
+    costs = csgraph.dijkstra(sparse.csr_array(steps * allowed), directed=False) ** _POWER
+
+    # Costs level off, or a few far rows would outweigh every real division. A far family still adds up.
+    np.fill_diagonal(pairs, 0)
+    usual = np.quantile(costs, 0.75, weights=pairs, method="inverted_cdf")
+    costs = np.minimum(costs, costs.T) / usual
+    return np.asarray(costs / (1 + costs / max(_CAP, counts.sum() ** 0.5 / 4)))
+
+
+def weighted_ward(squared: Array, counts: Array) -> tuple[Array, Array]:
+    """Ward's merges and heights, from the squared distances between points that each stand for `counts` rows.
+
+    SciPy's takes no weights. This follows chains of nearest neighbours, with the update of Lance and Williams.
+    """
+    n_points, counts = len(counts), counts.astype(float)
+    cost = squared * np.outer(counts, counts) / np.add.outer(counts, counts)
+    np.fill_diagonal(cost, np.inf)
+    merges, paid = np.zeros((n_points - 1, 2), int), np.zeros(2 * n_points - 1)
+    group, chain = np.arange(n_points), [0]
     for merge in range(n_points - 1):
-        while True:
-            chain = chain or [int(np.argmax(np.isfinite(lengths)))]
-            a = chain[-1]
-            cost = (lengths + lengths[a] - 2 * (points @ points[a])) * (counts * counts[a] / (counts + counts[a]))
-            cost[a] = np.inf
-            b = int(cost.argmin())
-            if b in chain:
-                break
-            chain.append(b)
-        chain, b = chain[:-2], chain[-2]
+        while len(chain) < 2 or cost[chain[-1]].min() < cost[chain[-1], chain[-2]]:
+            chain.append(int(cost[chain[-1]].argmin()))
+        a, b = chain.pop(), chain.pop()
+        chain = chain or [b]
         merges[merge] = group[a], group[b]
-        costs[n_points + merge] = max(cost[b], *costs[merges[merge]])
-        points[b] = (counts[a] * points[a] + counts[b] * points[b]) / (counts[a] + counts[b])
-        counts[b] += counts[a]
-        lengths[a], lengths[b], group[b] = np.inf, points[b] @ points[b], n_points + merge
-    order = np.argsort(costs[n_points:], kind="stable")
+        paid[n_points + merge] = max(cost[a, b], *paid[merges[merge]])
+        joined = (counts + counts[a]) * cost[a] + (counts + counts[b]) * cost[b] - counts * cost[a, b]
+        # Never below the nearer of the two, even by rounding: the chain relies on it.
+        cost[b] = cost[:, b] = np.maximum(joined / (counts + counts[a] + counts[b]), np.minimum(cost[a], cost[b]))
+        cost[:, a] = np.inf
+        counts[b], group[b] = counts[a] + counts[b], n_points + merge
+    order = np.argsort(paid[n_points:], kind="stable")
     renumbered = np.concatenate([np.arange(n_points), n_points + np.argsort(order)])
-    return renumbered[merges[order]], np.sqrt(2 * costs[n_points:][order])
+    return renumbered[merges[order]], np.sqrt(2 * paid[n_points:][order])

@@ -17,7 +17,7 @@ from fedsom.encoders.umap.training import fit_umap
 
 PCA_COMPONENTS = 64
 _PCA_ROWS = 8000
-_WHITEN = 0.5
+_WHITEN = 1 / 3  # lifts fine detail; full whitening would lift noise as well
 
 
 def fit_image(

@@ -22,7 +22,7 @@ _ONE = np.float32(127 << 23)  # the bits of 1.0
 _PULLS, _PUSHES = 4, 3  # pulls by a neighbour in each epoch, and pushes by random points after each pull
 _PUSHES_PUBLISHED = 2.5  # five for each edge, which pulls both of its ends
 _EARLY_SHARE, _EARLY_REPULSION = 0.25, 0.1
-_RATE = 1.0
+_RATE = 2.0
 
 
 def lay_out(graph: sparse.csr_array, start: Array, settings: UMAPSettings, rng: np.random.Generator) -> Array:

@@ -8,7 +8,7 @@ from fedsom.base.archive import expect
 from fedsom.base.matrices import Array, Matrix
 from fedsom.encoders.umap.space import Space, check_rows
 
-_VOTERS = 7
+_VOTERS = 5
 _SAME = 1e-6  # of the squared distance to the last voter: nearer than this, only rounding tells two rows apart
 
 

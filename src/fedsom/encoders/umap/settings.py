@@ -20,7 +20,7 @@ class UMAPSettings:
     min_dist: float = 0.0
     repulsion: float = 1.0
     n_epochs: int = 200
-    pca_components: int | None = 64
+    pca_components: int | None = 48
     categorical: Sequence[Sequence[int]] | None = None
 
     def __post_init__(self) -> None:

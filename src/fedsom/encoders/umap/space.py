@@ -40,9 +40,9 @@ class Space:
             rows = sparse.csr_array(rows > 0, dtype=np.float32)
         if self.width <= _NARROW:
             rows = dense(rows)
-        if self.metric == "cosine":
-            rows = unit_rows(rows)
-        return rows if self.projection is None else self.projection.transform(rows)
+        if self.projection is not None:
+            rows = self.projection.transform(unit_rows(rows) if self.metric == "cosine" else rows)
+        return unit_rows(rows) if self.metric == "cosine" else rows
 
     def distances(self, points: Matrix, index: Array, squared: Array) -> Array:
         """From the squared Euclidean distances between each point and those at `index`, in this metric."""

@@ -3,10 +3,12 @@
 from typing import Annotated
 
 import typer
+import typer.core
 
 import fedsom
-from fedsom.cli import asking, making
+from fedsom.cli import asking, making, pictures
 
+typer.core.HAS_RICH = False  # help is plain, which is faster, and Typer would still escape it for Rich
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
@@ -37,6 +39,7 @@ def _fedsom(
 for command in (
     *(making.demo, making.inspect, making.fit),
     *(asking.place, asking.path, asking.neighbors, asking.explain, asking.evaluate, asking.info),
+    *(pictures.report,),
     *(making.add, making.cut, making.extract),
 ):
     app.command()(command)

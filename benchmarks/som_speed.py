@@ -78,7 +78,7 @@ def default_fit(data):
 def online(data):
     from minisom import MiniSom
 
-    header("rows x columns, one pass, 20x20", "fedsom s", "MiniSom s", "times faster", "QE ratio")
+    header("rows x columns, one pass, 20x20", "fedsom s", "MiniSom s", "times faster", "QE ratio", "TE, ours / its")
     for X in (families(20_000, 16), images(data, "fashion_mnist")[0][:3_000] / np.float32(255)):
 
         def ours(X=X):
@@ -92,7 +92,8 @@ def online(data):
 
         ours()
         (a, mine), (b, its) = side_by_side(ours, theirs)
-        row(f"{len(X):,} x {X.shape[1]}", a, b, f"{b / a:.1f}", quality(X, mine, 20)[0] / quality(X, its, 20)[0])
+        mine, its = quality(X, mine, 20), quality(X, its, 20)
+        row(f"{len(X):,} x {X.shape[1]}", a, b, f"{b / a:.1f}", mine[0] / its[0], f"{mine[2]:.3f} / {its[2]:.3f}")
 
 
 def numeric_table(data, name):

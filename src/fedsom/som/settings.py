@@ -16,8 +16,9 @@ _ALPHA = (0.5, 0.01)
 # Rows sampled per searched node, and at least in all, as (first, last) over the epochs. The second floor
 # comes to hold several rows of a family that makes up 0.1% of the table.
 _ROWS_PER_NODE, _LEAST_ROWS = (4, 20), (500, 10_000)
-# The noise of a small sample wrinkles a large map. Narrow rows are cheap, so it gets at least this many cells.
-_LEAST_CELLS, _NARROWEST, _LARGE_MAP = (400_000, 1_400_000), 16, 150
+# The noise of a small sample wrinkles a large map. Narrow rows are cheap, so it gets at least this many cells,
+# counting rows as 16 to 200 columns wide.
+_LEAST_CELLS, _NARROWEST, _WIDEST, _LARGE_MAP = (400_000, 1_400_000), 16, 200, 150
 
 
 class Epoch(NamedTuple):
@@ -40,6 +41,7 @@ class MapSettings:
     full_passes: bool = False
     batch_size: int | None = None
     repeats: int = 1
+    narrowing: float = 1.0  # of the default last sigma, for rows that are means and so are smooth already
 
     def __post_init__(self) -> None:
         check_choice("rule", self.rule, _EPOCHS)
@@ -48,6 +50,8 @@ class MapSettings:
         check_count("n_epochs", 0 if self.n_epochs is None else self.n_epochs, low=0, high=100_000)
         check_count("batch_size", 1 if self.batch_size is None else self.batch_size)
         check_count("repeats", self.repeats, high=100_000)
+        if not 0.1 <= self.narrowing <= 1:
+            raise FedsomError(f"narrowing must be from 0.1 to 1; got {self.narrowing}.")
         if self.sigma is not None and not (len(self.sigma) == 2 and all(1e-9 < s < 1e9 for s in self.sigma)):
             raise FedsomError(f"sigma must be a positive number or a (first, last) pair; got {self.sigma}.")
         if self.alpha is not None and not (len(self.alpha) == 2 and all(0 < a <= 1 for a in self.alpha)):
@@ -82,7 +86,7 @@ class MapSettings:
             n_searched = len(self.lattice.thinned(stride))
             n_rows = max(_between(_ROWS_PER_NODE, done) * n_searched, _between(_LEAST_ROWS, done))
             if self.lattice.size >= _LARGE_MAP:
-                n_rows = max(n_rows, _between(_LEAST_CELLS, done) / max(width, _NARROWEST))
+                n_rows = max(n_rows, _between(_LEAST_CELLS, done) / min(max(width, _NARROWEST), _WIDEST))
             epochs.append(Epoch(sigma, stride, None if self.full_passes or done == 1 else int(n_rows)))
         return epochs
 
@@ -94,7 +98,7 @@ class MapSettings:
         """In proportion to the map, so that a larger map is a finer drawing of the same shape."""
         sides = sorted(side for side in self.lattice.shape if side > 1) or [1]
         side = min(sides[-1], math.sqrt(self.lattice.size)) if len(sides) > 2 else sides[0] ** (len(sides) / 2)
-        first, last = max(1.0, sides[-1] / 4.5), 0.02 + max(side, 10) / 34
+        first, last = max(1.0, sides[-1] / 4.5), self.narrowing * (0.02 + max(side, 10) / 34)
         if self.kernel == "exponential":  # the same reach: this kernel falls off with sigma squared
             return math.sqrt(first / 4), math.sqrt(last / 2.5)
         return (2 * first, 1.5 * last) if self.kernel == "bubble" else (first, last)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from fedsom.base.errors import check_count
-from fedsom.base.matrices import Array, Matrix, dense
+from fedsom.base.matrices import Array, Matrix, blocks, dense, squared_norms
 
 MIN_COUNT = 5
 _REACH = 2.0
@@ -30,7 +30,7 @@ class Rule:
         return np.asarray(n_rows) >= self.min_count
 
     def floored(self, counts: Array) -> Array:
-        """Counts in whole multiples of `min_count`, so that a total minus its parts does not count what was withheld."""
+        """In whole multiples of `min_count`, so that a total minus its parts does not count what was withheld."""
         return counts // self.min_count * self.min_count
 
     def tamed(self, rows: Matrix) -> Matrix:
@@ -53,31 +53,34 @@ class Rule:
         joined = sparse.hstack([columns[:, rest], *map(sparse.csc_array, parts)], "csc")
         return sparse.csr_array(joined[:, np.argsort(np.append(rest, at))])
 
-    def means(self, rows: Matrix, groups: Array, blocks: Sequence[Array], zeros: Array | None = None) -> Matrix:
+    def means(self, rows: Matrix, groups: Array, pools: Sequence[Array], zeros: Array | None = None) -> Matrix:
         """The mean of each group of `rows`, as far as it may be told.
 
+        A row that is far from the rest of its group counts less, so it moves the mean no more than an ordinary one.
         Where a group has too few non-zero cells in a column, or none, it gets the mean of all such groups in the
-        smallest block that has enough, or else zero. `blocks` gives each group's block, for ever larger blocks, and
+        smallest block that has enough, or else zero. `pools` gives each group's block, for ever larger blocks, and
         `zeros` what a zero has become in each scaled column.
         """
-        members, sizes = _indicator(groups), np.bincount(groups)
+        weights = _steady_weights(rows, groups)
+        members, sizes = _indicator(groups), np.bincount(groups).astype(float)
+        weighted = _indicator(groups, weights * (sizes / np.bincount(groups, weights))[groups])
         source = rows if isinstance(rows, np.ndarray) else sparse.csc_array(rows)
         parts = []
         for at in _column_blocks(rows.shape[0] if source is rows else len(sizes), rows.shape[1]):
             cells = source[:, at].astype(np.float64) if zeros is None else source[:, at] - zeros[at].astype(np.float64)
-            means = self._pooled(dense(members @ cells), dense(members @ (cells != 0)), sizes, blocks)
+            means = self._pooled(dense(weighted @ cells), dense(members @ (cells != 0)), sizes, pools)
             means = (means if zeros is None else means + zeros[at]).astype(np.result_type(rows.dtype, np.float32))
             parts.append(means if source is rows else sparse.csc_array(means))
         return np.hstack(parts) if source is rows else sparse.csr_array(sparse.hstack(parts))
 
-    def counts(self, counts: Array, sizes: Array, blocks: Sequence[Array]) -> Array:
+    def counts(self, counts: Array, sizes: Array, pools: Sequence[Array]) -> Array:
         """How many rows of each group have each label, (groups, labels), as far as it may be told.
 
         A group tells whole multiples of `min_count`. What is over goes to its block, which does the same and spreads
         its figure over the rows not yet accounted for.
         """
         told, untold, owner = np.zeros(counts.shape), counts, np.arange(len(sizes))
-        for block in (owner, *blocks):
+        for block in (owner, *pools):
             parent = np.zeros(len(untold), np.intp)
             parent[owner] = block
             untold, owner = _indicator(parent) @ untold, block
@@ -116,10 +119,10 @@ class Rule:
         n_large = np.bincount(column, size > largest[column] / _REACH, len(n_set))
         return np.asarray(self.allows(n_set) & (~self.allows(n_large) | (3 * n_set > columns.shape[0])))
 
-    def _pooled(self, sums: Array, n_set: Array, sizes: Array, blocks: Sequence[Array]) -> Array:
+    def _pooled(self, sums: Array, n_set: Array, sizes: Array, pools: Sequence[Array]) -> Array:
         n_groups = len(sizes)
         means, part = np.zeros(sums.shape), np.full(sums.shape, -1)  # the cells of one part share one figure
-        for level, block in enumerate((np.arange(n_groups), *blocks)):
+        for level, block in enumerate((np.arange(n_groups), *pools)):
             untold, inside = part < 0, _indicator(block)
             ready = untold & self.allows(inside @ (n_set * untold))[block]
             pooled = inside @ (sums * untold) / np.maximum(inside @ (sizes[:, None] * untold), 1)
@@ -138,9 +141,22 @@ def rounded(values: Array, bits: int = 7) -> Array:
     return np.asarray(np.ldexp(np.rint(fraction * 2**bits), exponent - bits))
 
 
-def _indicator(groups: Array) -> sparse.csr_array:
-    """(groups, members), with a 1 where the member is in the group."""
-    return sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+def squared_gaps(rows: Matrix, means: Matrix, groups: Array) -> Array:
+    """Each row's squared distance to the mean of its group."""
+    return np.concatenate([squared_norms(rows[at] - means[groups[at]]) for at in blocks(rows, 2**19)])
+
+
+def _steady_weights(rows: Matrix, groups: Array) -> Array:
+    """Huber's: 1 for the nearer half of each group, and falling with the distance beyond."""
+    sizes = np.bincount(groups)
+    gaps = np.sqrt(squared_gaps(rows, _indicator(groups, 1 / sizes[groups]) @ rows, groups))
+    middle = gaps[np.lexsort((gaps, groups))][np.cumsum(sizes) - (sizes + 1) // 2][groups]
+    return np.asarray(np.divide(middle, gaps, out=np.ones(len(gaps)), where=gaps > middle))
+
+
+def _indicator(groups: Array, weights: Array | None = None) -> sparse.csr_array:
+    """(groups, members), with the member's weight or 1 where it is in the group."""
+    return sparse.csr_array((np.ones(len(groups)) if weights is None else weights, (groups, np.arange(len(groups)))))
 
 
 def _column_blocks(n_rows: int, n_columns: int) -> list[slice]:

@@ -13,7 +13,7 @@ from fedsom.base.matrices import Array, Matrix, check_finite, sample_positions, 
 from fedsom.base.progress import log, progress
 from fedsom.base.threads import single_blas_thread
 from fedsom.federation.disclosure import MIN_COUNT, Rule
-from fedsom.federation.groups import find_groups, most_groups, narrowed
+from fedsom.federation.groups import find_groups, members_of, most_groups, narrowed
 from fedsom.nearest.distinct import distinct_rows
 from fedsom.som.distributed import DaskRows
 from fedsom.som.lattice import Lattice
@@ -27,6 +27,7 @@ R = TypeVar("R")
 
 STRATEGIES = ("weighted", "published", "exact")
 _SITE_CELLS, _SITE_ROWS = 2**26, 500_000  # a larger site works from a sample
+_NARROWING_POWER, _NARROWEST = 0.25, 0.55
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,18 @@ def exact_settings(settings: MapSettings) -> MapSettings:
     return replace(settings, full_passes=True)
 
 
-def train_on_means(means: Matrix, counts: Array, settings: MapSettings, init: str | Array, seed: Any) -> NodeMap:
-    """The meta map of the weighted strategy."""
-    return train_map(LocalRows(means, counts), settings, init, seed)
+def train_on_means(
+    means: Matrix, counts: Sequence[Array], settings: MapSettings, init: str | Array, seed: Any
+) -> NodeMap:
+    """The meta map of the weighted strategy. `counts` has, for each site in turn, the rows behind each of its means.
+
+    A site with fewer means than the map has nodes has already averaged over the rows of several nodes, as the kernel
+    would. The kernel is narrowed so as not to blur them twice.
+    """
+    per_node = np.log([len(own) / settings.lattice.size for own in counts]).clip(max=0)
+    typical = np.exp(np.average(per_node, weights=[own.sum() for own in counts]))
+    settings = replace(settings, narrowing=max(_NARROWEST, float(typical**_NARROWING_POWER)))
+    return train_map(LocalRows(means, np.concatenate(counts)), settings, init, seed)
 
 
 def train_federated(
@@ -94,7 +104,7 @@ def train_federated(
     rng: np.random.Generator,
 ) -> Federated:
     """`sites` numbers each row's site."""
-    members = site_members(sites)
+    members = members_of(sites)
     if options.strategy == "exact":
         return _exact(rows, members, exact_settings(settings), init, rng)
     if options.strategy == "published":
@@ -106,16 +116,10 @@ def train_federated(
     found = _at_each_site(rows, members, partial(_site_means, most, Rule(options.min_count), settings.metric), rng)
     silent = [len(at) for at, shared in zip(members, found, strict=True) if shared is None]
     check_silent(silent, len(members), sum(map(len, members)), options.min_count)
-    means, counts = zip(*filter(None, found), strict=True)
-    means, counts = stack(means), np.concatenate(counts)
-    n_bytes = counts.nbytes + (means.nbytes if isinstance(means, np.ndarray) else 8 * means.nnz)
+    parts, counts = zip(*filter(None, found), strict=True)
+    means = stack(parts)
+    n_bytes = 8 * means.shape[0] + (means.nbytes if isinstance(means, np.ndarray) else 8 * means.nnz)
     return Federated(train_on_means(means, counts, settings, init, rng), means, n_bytes)
-
-
-def site_members(sites: Array) -> list[Array]:
-    """The positions of the rows of each site that has any."""
-    order = np.argsort(sites, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(sites[order])) + 1)
 
 
 def check_silent(sizes: Sequence[int], n_sites: int, n_rows: int, min_count: int) -> None:
@@ -193,4 +197,4 @@ def _site_means(
     rows = rule.tamed(rows if len(first) == len(row_of) else rows[first])
     with single_blas_thread():
         groups = find_groups(narrowed(rows), most, rule, np.random.default_rng(seed))
-    return rule.means(rows, groups.of_row, groups.blocks), weight * np.bincount(groups.of_row[row_of])
+    return rule.means(rows, groups.of_row, groups.pools), weight * np.bincount(groups.of_row[row_of])

@@ -6,7 +6,10 @@ from fedsom.base.lazy import lazy_names
 
 if TYPE_CHECKING:
     from fedsom.atlas.front import Atlas, load
-    from fedsom.atlas.sites import glue
+    from fedsom.atlas.gluing import glue
+    from fedsom.atlas.merging import merge_sites
+    from fedsom.atlas.planning import make_plan
+    from fedsom.atlas.sharing import describe_site, train_site
     from fedsom.atlas.tuning import tune
     from fedsom.base.errors import FedsomError
     from fedsom.encoders.spml.concentration import distance_concentration_score
@@ -22,10 +25,14 @@ __all__ = [
     "Atlas",
     "FedSOM",
     "FedsomError",
+    "describe_site",
     "distance_concentration_score",
     "glue",
     "load",
+    "make_plan",
+    "merge_sites",
     "read_table",
+    "train_site",
     "tune",
 ]
 __getattr__ = lazy_names(
@@ -36,10 +43,14 @@ __getattr__ = lazy_names(
         "FedsomError": "base.errors",
         "SOM": "som.estimator",
         "SPML": "encoders.spml.estimator",
+        "describe_site": "atlas.sharing",
         "distance_concentration_score": "encoders.spml.concentration",
-        "glue": "atlas.sites",
+        "glue": "atlas.gluing",
         "load": "atlas.front",
+        "make_plan": "atlas.planning",
+        "merge_sites": "atlas.merging",
         "read_table": "tables.table",
+        "train_site": "atlas.sharing",
         "tune": "atlas.tuning",
     },
 )

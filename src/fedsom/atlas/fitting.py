@@ -30,7 +30,7 @@ _HIDDEN_SHARE, _MOST_HIDDEN = 0.1, 2000
 
 def fit_state(table: Table, recipe: Recipe) -> AtlasState:
     if not recipe.keep_rows:
-        from fedsom.atlas.sites import fit_without_rows
+        from fedsom.atlas.rowless import fit_without_rows
 
         return fit_without_rows(table, recipe)
     schema, found = find_schema(table, recipe)
@@ -40,7 +40,7 @@ def fit_state(table: Table, recipe: Recipe) -> AtlasState:
     del batch
     labels = Tally.of(names.labels, row_of, rows.shape[0]).majority()[0]
     hidden = _hidden_from_metric(labels)
-    sites = _site_numbers(names.sites, recipe)
+    sites = site_numbers(names.sites, recipe)
     site_of_row = None if sites is None else sites[np.unique(row_of, return_index=True)[1]]
     space, encoded = fit_space(schema, rows, np.where(hidden, -1, labels), recipe, site_of_row)
 
@@ -109,7 +109,7 @@ def cluster_count(hierarchy: Hierarchy, wanted: int | str) -> int:
     return min(int(wanted), len(hierarchy.sizes))
 
 
-def _site_numbers(sites: Text, recipe: Recipe) -> Array | None:
+def site_numbers(sites: Text, recipe: Recipe) -> Array | None:
     """Each row's site: its own, or one drawn at random."""
     if sites.levels and recipe.n_sites is not None:
         raise FedsomError("Give either a site for each row or a number of random sites, not both.")

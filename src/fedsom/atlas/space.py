@@ -45,6 +45,7 @@ class Space:
     schema: Schema
     name: str = "none"  # of the encoder
     encoder: Model | None = None
+    from_shared: bool = False  # made only from what a site may share, so that it reveals no row
 
     def encode(self, rows: Matrix) -> Matrix:
         return rows if self.encoder is None else self.encoder.transform(rows)

@@ -6,7 +6,7 @@ import typer
 import typer.core
 
 import fedsom
-from fedsom.cli import asking, making, pictures
+from fedsom.cli import asking, making, pictures, sites
 
 typer.core.HAS_RICH = False  # help is plain, which is faster, and Typer would still escape it for Rich
 app = typer.Typer(
@@ -39,7 +39,9 @@ def _fedsom(
 for command in (
     *(making.demo, making.inspect, making.fit),
     *(asking.place, asking.path, asking.neighbors, asking.explain, asking.evaluate, asking.info),
-    *(pictures.report,),
-    *(making.add, making.cut, making.extract),
+    *(pictures.report, pictures.plot),
+    *(making.add, making.cut, making.extract, sites.glue),
 ):
     app.command()(command)
+app.add_typer(sites.site, name="site")
+app.add_typer(sites.federate, name="federate")

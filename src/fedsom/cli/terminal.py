@@ -67,6 +67,7 @@ def plain(value: Any) -> Any:
     """A result as what JSON can hold."""
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    value = value.toarray() if hasattr(value, "toarray") else value
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}

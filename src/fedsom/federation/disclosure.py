@@ -33,6 +33,12 @@ class Rule:
         """In whole multiples of `min_count`, so that a total minus its parts does not count what was withheld."""
         return counts // self.min_count * self.min_count
 
+    def shares(self, counts: Array) -> Array:
+        """The counts of the kinds of cell in each column, (kinds, columns), floored. The commonest takes what is over."""
+        told = self.floored(counts)
+        told[counts.argmax(axis=0), np.arange(counts.shape[1])] += self.floored(counts.sum(axis=0)) - told.sum(axis=0)
+        return told
+
     def tamed(self, rows: Matrix) -> Matrix:
         """With no cell more than twice as far from its column's median as the `min_count`-th farthest.
 

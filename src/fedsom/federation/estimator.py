@@ -20,7 +20,7 @@ class FedSOM(MapEstimator):
     """One map from several sites, each of which sends only a digest of its rows. It answers as `SOM` does.
 
     The sites are parts of `X`, which may be dense, sparse, memory-mapped or a Dask array. For sites on other machines,
-    see `fedsom.Site`.
+    see `describe_site`.
 
     Parameters
     ----------

@@ -15,7 +15,7 @@ from fedsom.tables.profile import PLAIN, Levels, Profile
 from fedsom.tables.scaler import fit_scaler
 from fedsom.tables.schema import Schema
 
-NUMBER, CATEGORY = "number", "category"
+NUMBER, CATEGORY, NO_VALUES = "number", "category", "has no values"
 IDENTIFIER, ROW_NUMBER, ANNOTATION = "names rows rather than describes them", "numbers the rows", "is an annotation"
 _MOST_LEVELS, _MOST_OPEN_COLUMNS, _MOST_ANNOTATION_LEVELS = 100, 4000, 1500
 _HASH = re.compile(r"[0-9a-f-]{32,}", re.IGNORECASE)
@@ -34,7 +34,7 @@ def column_roles(profile: Profile, options: ColumnOptions) -> dict[str, str]:
         if options.image_shape and not levels:
             roles[name] = NUMBER
         elif not n_numbers[at] + numbers.words[at] + (levels.n_filled if levels else 0):
-            roles[name] = "has no values"
+            roles[name] = NO_VALUES
         elif sparsity[at] > options.max_sparsity:
             roles[name] = f"is {sparsity[at]:.1%} blank or zero"
         elif levels and (numbers.words[at] >= n_numbers[at] or (options.integers_as_categories and numbers.words[at])):
@@ -78,7 +78,7 @@ def make_schema(profile: Profile, options: ColumnOptions, where: str = "the tabl
     )
     flagged = (numeric.numbers.blank, numeric.numbers.words)
     blank_flags, word_flags = (np.flatnonzero(counts * (not options.image_shape)) for counts in flagged)
-    id_column = options.id or _id_column(profile, left_out)
+    id_column = options.id or best_id_column(profile, left_out)
     left_out.pop(id_column or "", None)
     return Schema(
         columns=profile.names,
@@ -129,7 +129,7 @@ def _kept_levels(profile: Profile, name: str) -> tuple[str, ...]:
     return (*list(levels.counts)[:_MOST_LEVELS], *[""] * (levels.n_filled < profile.n_rows))
 
 
-def _id_column(profile: Profile, left_out: dict[str, str]) -> str | None:
+def best_id_column(profile: Profile, left_out: dict[str, str]) -> str | None:
     """The text that best tells rows apart: a hash before a name that sounds like an id, and that before the rest."""
     ranks = {}
     for name, levels in profile.levels.items():

@@ -102,7 +102,7 @@ def study(table: Table) -> tuple[Survey, ColumnOptions]:
         levels = found.profile.levels
     notes = [
         *found.notes,
-        *_near_twins({name: list(levels[name].counts) for name in (*categorical, options.label) if name in levels}),
+        *near_twins({name: list(levels[name].counts) for name in (*categorical, options.label) if name in levels}),
     ]
     if options.label is not None:
         label = found.text(options.label).as_category()
@@ -142,7 +142,7 @@ def _with_texts(chunk: Chunk, names: list[str]) -> Chunk:
     return replace(chunk, texts=chunk.texts | {name: chunk.text(name) for name in names})
 
 
-def _near_twins(levels: dict[str, list[str]]) -> Iterator[str]:
+def near_twins(levels: dict[str, list[str]]) -> Iterator[str]:
     for name, values in levels.items():
         first: dict[str, str] = {}
         for value in values:

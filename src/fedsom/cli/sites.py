@@ -1,0 +1,150 @@
+"""Commands for sites that keep their rows, for their coordinator, and for gluing maps."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fedsom.base.progress import log
+from fedsom.cli.making import ImageShape
+from fedsom.cli.options import AsJson, Data, check_outputs, count_or_auto, option, reads_table, table_of
+from fedsom.cli.terminal import answer
+
+if TYPE_CHECKING:
+    from fedsom.atlas.front import Atlas
+    from fedsom.federation.messages import Message
+
+site = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="At a site: make the files that it shares.")
+federate = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Make one map from the files of sites.")
+
+PlanFile = Annotated[Path, typer.Argument(metavar="PLAN", help="Made by federate plan.", show_default=False)]
+MapOutput = Annotated[Path, option("The map to write.", "-o", "--output", metavar="MAP.fsom")]
+Name = Annotated[str | None, option("The site's name. By default, the output's without its ending.")]
+MinCount = Annotated[int, typer.Option(metavar="N", help="The fewest distinct rows behind any figure.")]
+Shape = Annotated[str | None, option("Nodes along each axis. By default it grows with the rows.", metavar="20x20")]
+Clusters = Annotated[str | None, option("How many clusters. By default the clearest cut.", metavar="K")]
+Seed = Annotated[int | None, option("One seed gives one map.")]
+Everything = Annotated[bool, typer.Option("--json", help="Print every number that is shared, in JSON.")]
+
+
+@site.command()
+@reads_table(columns=True)
+def describe(
+    data: Data,
+    output: Annotated[Path, option("The profile to write.", "-o", "--output", metavar="A.profile")],
+    reading: dict[str, Any],
+    name: Name = None,
+    min_count: MinCount = 5,
+    image_shape: ImageShape = None,
+    as_json: Everything = False,
+) -> None:
+    """Step 1: describe this site's columns, and print what that shares."""
+    from fedsom.atlas.sharing import describe_site
+
+    check_outputs([output], data)
+    profile = describe_site(table_of(data, reading), name or output.stem, min_count=min_count, image_shape=image_shape)
+    _share(profile, output, as_json, "Send it to whoever runs: fedsom federate plan")
+
+
+@federate.command()
+def plan(
+    output: Annotated[Path, option("The plan to write.", "-o", "--output", metavar="PLAN")],
+    profiles: Annotated[list[Path] | None, typer.Argument(metavar="PROFILE...", show_default=False)] = None,
+    shape: Shape = None,
+    clusters: Clusters = None,
+    encoder: Annotated[str | None, option("By default, auto.", metavar="auto|none|pca|image")] = None,
+    seed: Seed = None,
+    like: Annotated[Path | None, option("Use this map's schema, scaler and encoder.", metavar="MAP")] = None,
+    public_rows: Annotated[bool, option("With --like: all may see that map's rows.", "--public-rows")] = False,
+    min_count: Annotated[int | None, option("A site uses this or its own, if higher (5).", metavar="N")] = None,
+    config: Annotated[Path | None, option("Further options, as for fit.", metavar="FILE.toml")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Step 2: agree one schema, scaler and map shape from the sites' profiles."""
+    from fedsom.atlas.config import read_config
+    from fedsom.atlas.front import load
+    from fedsom.atlas.planning import make_plan
+
+    check_outputs([output], [*(profiles or ()), like, config])
+    given = _map_options(shape, clusters, seed) | _set(encoder=encoder, min_count=min_count, like=like and load(like))
+    made = make_plan(profiles or (), **(read_config(config) if config else {}) | given, public_rows=public_rows)
+    made.save(output)
+    facts = {"id": made.id, "sites": list(made.sites), "n_features": made.space.schema.width}
+    facts |= {"shape": made.settings.lattice.shape, "encoder": made.encoder or made.space.name}
+    answer(facts | {"min_count": made.min_count} if as_json else made, as_json)
+    log.info(f"Wrote {output}. Send it to each site, for: fedsom site train {output.name} DATA -o NAME.summary")
+
+
+@site.command()
+@reads_table(columns=True)
+def train(
+    plan_file: PlanFile,
+    data: Data,
+    output: Annotated[Path, option("The summary to write.", "-o", "--output", metavar="A.summary")],
+    reading: dict[str, Any],
+    name: Name = None,
+    min_count: MinCount = 5,
+    share_labels: Annotated[bool, option("Also share counts of the --label.", "--share-labels")] = False,
+    as_json: Everything = False,
+) -> None:
+    """Step 3: summarize this site's rows under a plan, and print what that shares."""
+    from fedsom.atlas.planning import Plan
+    from fedsom.atlas.sharing import name_in_plan, train_site
+    from fedsom.federation.messages import received
+
+    check_outputs([output], [plan_file, *data])
+    agreed, table = received(Plan, plan_file), table_of(data, reading)
+    name = name or name_in_plan(agreed, table, output.stem, min_count)
+    summary = train_site(agreed, table, name, min_count=min_count, share_labels=share_labels)
+    _share(summary, output, as_json, "Send it to whoever runs: fedsom federate merge")
+
+
+@federate.command()
+def merge(
+    plan_file: PlanFile,
+    summaries: Annotated[list[Path], typer.Argument(metavar="SUMMARY...", show_default=False)],
+    output: MapOutput,
+    quorum: Annotated[int | None, option("How many sites are enough. By default, all.", metavar="N")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Step 4: make one map, which holds no rows, from the sites' summaries."""
+    from fedsom.atlas.merging import merge_sites
+
+    check_outputs([output], [plan_file, *summaries])
+    _write_map(merge_sites(plan_file, summaries, quorum), output, as_json)
+    log.info(f"For paths through its own rows, a site runs: fedsom add {output.name} DATA -o OWN.fsom")
+
+
+def glue(
+    maps: Annotated[list[Path], typer.Argument(metavar="MAP MAP...", show_default=False)],
+    output: MapOutput,
+    shape: Shape = None,
+    clusters: Clusters = None,
+    seed: Seed = None,
+    as_json: AsJson = False,
+) -> None:
+    """Join maps of one space (see fit --like) along the regions that they share."""
+    from fedsom.atlas import gluing
+
+    check_outputs([output], maps)
+    _write_map(gluing.glue(maps, **_map_options(shape, clusters, seed)), output, as_json)
+
+
+def _set(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _map_options(shape: str | None, clusters: str | None, seed: int | None) -> dict[str, Any]:
+    return _set(shape=shape, n_clusters=clusters and count_or_auto(clusters, "--clusters"), random_state=seed)
+
+
+def _share(message: "Message", output: Path, as_json: bool, next_step: str) -> None:
+    message.save(output)
+    answer(message, as_json)
+    log.info(f"Wrote {output} ({output.stat().st_size:,} bytes). {next_step}")
+
+
+def _write_map(atlas: "Atlas", output: Path, as_json: bool) -> None:
+    atlas.save(output)
+    answer(atlas.overview(), as_json)
+    log.info(f"Wrote {output}. To look at it: fedsom report {output} -o {output.with_suffix('.html')}")

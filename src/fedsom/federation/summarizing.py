@@ -1,0 +1,85 @@
+"""A site's second step: from its rows, in a plan's features, to a summary that is safe to send."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from fedsom.analysis.tally import Tally
+from fedsom.base.matrices import Array, Matrix
+from fedsom.base.threads import single_blas_thread
+from fedsom.federation.disclosure import Rule, rounded, squared_gaps
+from fedsom.federation.groups import Groups, find_groups, narrowed
+from fedsom.federation.messages import Summary
+from fedsom.nearest.distinct import distinct_rows
+from fedsom.nearest.search import nearest
+from fedsom.tables.schema import Schema
+from fedsom.tables.text import Text
+
+_FOLDS, _ENOUGH_HELD_OUT, _MOST_HELD_OUT, _QUANTILES = 8, 1500, 3000, 400
+
+
+@dataclass(frozen=True)
+class Summarizer:
+    """How the sites of one plan summarize their rows."""
+
+    plan: str
+    schema: Schema
+    encode: Callable[[Matrix], Matrix]  # groups are made of rows that are alike once encoded
+    most_groups: int
+    rule: Rule
+    seed: int
+
+    def __call__(self, site: str, rows: Matrix, labels: Text | None, rate: float = 1.0) -> Summary | None:
+        """None if there are too few rows. `rate` is the share of the site's rows that `rows` is a sample of."""
+        first, row_of = distinct_rows(rows)
+        if not self.rule.allows(len(first)):
+            return None
+        rows, rng = rows if len(first) == len(row_of) else rows[first], np.random.default_rng(self.seed)
+        tamed = self.rule.tamed(rows)
+        zeros = self._zeros(rows)
+        with single_blas_thread():
+            points = narrowed(self.encode(tamed))
+            groups = find_groups(points, self.most_groups, self.rule, rng)
+            remoteness = self.rule.quantiles(self._held_out(rows, tamed, points, zeros, rng), _QUANTILES)
+        means = self.rule.means(tamed, groups.of_row, groups.pools, zeros)
+        counts = np.rint(np.bincount(groups.of_row[row_of]) / rate)
+        scatter = np.bincount(groups.of_row, squared_gaps(tamed, means, groups.of_row)) / np.bincount(groups.of_row)
+        tally = None if labels is None else self._labels(Tally.of(labels, row_of, len(first)), groups, counts)
+        return Summary(site, self.plan, self.rule.min_count, means, counts, rounded(scatter, 4), remoteness, tally)
+
+    def _zeros(self, rows: Matrix) -> Array | None:
+        """For each feature, the value that says nothing: what a zero has become, or a blank where blanks are commoner."""
+        if not isinstance(rows, np.ndarray):
+            return None
+        scaler, width = self.schema.scaler, len(self.schema.numbers)
+        zero, blank = scaler.apply(np.zeros((1, width)))[0], scaler.fill.astype(np.float32)
+        n_zero, n_blank = ((rows[:, :width] == value).sum(axis=0) for value in (zero, blank))
+        return np.pad(np.where(n_blank > n_zero, blank, zero), (0, rows.shape[1] - width))
+
+    def _held_out(
+        self, rows: Matrix, tamed: Matrix, points: Array, zeros: Array | None, rng: np.random.Generator
+    ) -> Array:
+        """Distances of rows to the nearest of means that were made without them, as a new row's will be."""
+        n_folds, found = min(len(points), max(_FOLDS, len(points) // _MOST_HELD_OUT)), list[Array]()
+        if len(points) == 1:
+            return np.zeros(1)
+        folds = rng.permutation(len(points)) % n_folds
+        for fold in range(n_folds):
+            kept, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+            rule = Rule(min(self.rule.min_count, len(kept)))  # these means stay here
+            groups = find_groups(points[kept], self.most_groups, rule, rng)
+            found.append(nearest(rows[held], rule.means(tamed[kept], groups.of_row, groups.pools, zeros))[1][:, 0])
+            if sum(map(len, found)) >= max(_ENOUGH_HELD_OUT, self.rule.min_count):
+                break
+        return np.asarray(np.sqrt(np.concatenate(found)))
+
+    def _labels(self, by_row: Tally, groups: Groups, counts: Array) -> Tally:
+        """Each distinct row counts once, for its commonest label."""
+        codes, sizes = by_row.majority()[0], np.bincount(groups.of_row)
+        by_group = Tally.of(Text(codes, by_row.levels), groups.of_row, len(sizes)).counts
+        common = np.flatnonzero(self.rule.allows(by_group.sum(axis=0)))
+        told = self.rule.counts(by_group[:, common].toarray(), sizes, groups.pools) * (counts / sizes)[:, None]
+        named = sorted(np.flatnonzero(told.any(axis=0)), key=lambda at: by_row.levels[common[at]])
+        return Tally(tuple(by_row.levels[common[at]] for at in named), sparse.csr_array(told[:, named]))

@@ -48,7 +48,7 @@ def routes_of(members: Members, listed: Array) -> Routes:
     stops, ends = stops[kept], _path_ends(members)[kept]
     points, place = members.rows[members.row_of[stops]], np.zeros(len(members), int)
     place[listed] = np.arange(len(listed))
-    before = smooth_graph(points).predecessors(np.arange(len(stops))).clip(0)
+    before = smooth_graph(points, members.path_power).predecessors(np.arange(len(stops))).clip(0)
     return Routes(members.member_nodes[stops], place[ends], place[stops], before, _distances(points))
 
 

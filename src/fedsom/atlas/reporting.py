@@ -8,12 +8,12 @@ from fedsom.atlas.listings import arrivals_of, list_members, member_pictures, ro
 from fedsom.atlas.scenery import category_mix, ground_of, label_mix, naming_mixes, node_images, pixels_of
 from fedsom.atlas.spreads import Sample, column_starts, summarise, telling_columns
 from fedsom.atlas.state import AtlasState
-from fedsom.base.errors import FedsomError
 from fedsom.base.files import PathLike, atomic_write
 from fedsom.base.progress import progress
 from fedsom.tables.table import Table
+from fedsom.views.cuts import cuts_of
 from fedsom.views.page import Content, Page, render
-from fedsom.views.scene import Arrivals, Columns, Levels, Listing, Pictures, Routes, cuts_of
+from fedsom.views.scene import Arrivals, Columns, Levels, Listing, Pictures, Routes
 
 MOST_COLUMNS, MOST_NODE_COLUMNS, MOST_CELLS = 250, 150_000, 12_000_000
 _MOST_PIXEL_COLUMNS, _MEAN_IMAGE_SIDE = 64, 32
@@ -60,7 +60,7 @@ def content_of(state: AtlasState, arrivals: Arrivals | None, title: str) -> Cont
         notes=(explanation, *_limits(state, sample, columns, listing, routes, pictures, arrivals)),
         trust=tuple(str(state.trust or "").splitlines()),
         ground=ground,
-        cuts=cuts_of(state.hierarchy, state.n_clusters, lattice, ground.layout),
+        cuts=cuts_of(state.hierarchy, state.n_clusters, lattice, ground),
         n_clusters=state.n_clusters,
         labels=label_mix(state),
         mixes=(*naming_mixes(state), *(category_mix(state, name) for name in categories)),

@@ -8,6 +8,8 @@ import typer
 from fedsom.base.progress import log
 from fedsom.cli.options import SELECTOR, MapFile, check_outputs, open_map, option, reads_table, table_of
 
+_KINDS = "map, umatrix, density, column, hierarchy, path or shifts; for images also mosaic or strip."
+
 
 @reads_table()
 def report(
@@ -22,3 +24,30 @@ def report(
     check_outputs([output], [map_file, *(new or [])])
     reporting.report(open_map(map_file), output, table_of(new, reading) if new else None, title=map_file.stem)
     log.info(f"Wrote {output}. Open it in a browser.")
+
+
+def plot(
+    map_file: MapFile,
+    kind: Annotated[str, typer.Argument(metavar="KIND", help=_KINDS, show_default=False)],
+    output: Annotated[Path, option("The figure to write: .png, .pdf or .svg.", "-o", "--output", metavar="FIG.png")],
+    color: Annotated[str | None, option("label, cluster, site or a text column.", metavar="NAME")] = None,
+    only: Annotated[str | None, option("Isolate one label, or one value of --color.", metavar="VALUE")] = None,
+    column: Annotated[str | None, option("For column: the one to draw.", metavar="NAME")] = None,
+    start: Annotated[str | None, option(f"For path, shifts and strip: {SELECTOR}", "--from", metavar="WHAT")] = None,
+    end: Annotated[str | None, option("The other end.", "--to", metavar="WHAT")] = None,
+    cost: Annotated[str | None, option("As for the path command.", metavar="smooth|dispersion")] = None,
+    power: Annotated[float | None, option("As for the path command.")] = None,
+    sparse_cost: Annotated[float | None, option("As for the path command.")] = None,
+    columns: Annotated[int | None, option("For shifts: how many columns (5).", metavar="N")] = None,
+    dpi: Annotated[int, typer.Option(min=20, max=1200, help="Dots to the inch.")] = 200,
+) -> None:
+    """Draw one figure."""
+    from fedsom.atlas import pictures
+    from fedsom.views.paper import save_figure
+
+    given: dict[str, Any] = {"color": color, "only": only, "column": column, "start": start, "end": end}
+    given |= {"n_columns": columns, "cost": cost, "power": power, "sparse_cost": sparse_cost}
+    options = {name: value for name, value in given.items() if value is not None}
+    check_outputs([output], [map_file])
+    save_figure(lambda: pictures.plot(open_map(map_file), kind, **options), output, dpi)
+    log.info(f"Wrote {output}.")

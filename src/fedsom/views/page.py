@@ -15,8 +15,9 @@ import numpy as np
 from scipy import sparse
 
 from fedsom.base.matrices import Array
+from fedsom.views.cuts import Cut
 from fedsom.views.palette import COLORS, RAMP
-from fedsom.views.scene import N_BARS, Arrivals, Columns, Cut, Ground, Listing, Mix, Pictures, Routes
+from fedsom.views.scene import N_BARS, Arrivals, Columns, Ground, Listing, Mix, Pictures, Routes
 
 _SCRIPTS = ("unpack", "format", "lookup", "colors", "map", "widgets", "panels", "arrivals", "search", "app")
 _WHOLE_TYPES = (np.uint8, np.int8, np.uint16, np.int16, np.int32)

@@ -4,19 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from fedsom.analysis.answers import Triage
-from fedsom.analysis.hierarchy import Hierarchy
 from fedsom.analysis.tally import Tally
 from fedsom.base.matrices import Array
 from fedsom.som.lattice import Lattice
 from fedsom.tables.text import Text
 from fedsom.views.layout import Layout, lay_out
-from fedsom.views.palette import COLORS, cluster_colors
+from fedsom.views.palette import COLORS
 
 N_BARS = 24
-_EVERY_CUT_UP_TO, _MOST_TAGGED = 60, 60
 
 
 @dataclass(frozen=True)
@@ -40,39 +37,6 @@ class Ground:
         full = np.quantile(counts[counts > 0], 0.97)  # or one crowded node would shrink all the others to dots
         radii = np.where(counts > 0, 0.1 + 0.33 * np.sqrt(np.minimum(counts / full, 1)), 0)
         return cls(lattice.shape, layout, counts, radii, edges[drawn], 0.02 + 0.2 * dearer**2.5)
-
-
-@dataclass(frozen=True)
-class Cut:
-    """The clusters at one count."""
-
-    clusters: Array  # (nodes,)
-    colors: Array  # (clusters,) positions in the palette
-    tags: Array  # (clusters,) the node at which to write each one's number; none if they are too many
-
-
-def cuts_of(hierarchy: Hierarchy, n_clusters: int, lattice: Lattice, layout: Layout) -> dict[int, Cut]:
-    """Every coarse cut, ever fewer of the fine ones, and the one asked for."""
-    n_leaves = len(hierarchy.sizes)
-    sparser = np.geomspace(_EVERY_CUT_UP_TO, max(n_leaves, _EVERY_CUT_UP_TO), 12).round().astype(int).tolist()
-    counts = sorted({min(count, n_leaves) for count in (*range(1, _EVERY_CUT_UP_TO), *sparser, n_clusters)})
-    cuts, edges = [hierarchy.cut(count) for count in counts], lattice.edges()
-    drawn = edges[layout.touching(edges)]
-    return {
-        count: Cut(clusters, colors, _tags(layout, drawn, clusters) if count <= _MOST_TAGGED else np.zeros(0, int))
-        for count, clusters, colors in zip(counts, cuts, cluster_colors(cuts, edges), strict=True)
-    }
-
-
-def _tags(layout: Layout, edges: Array, clusters: Array) -> Array:
-    """The most central node of each cluster's largest patch."""
-    inner = edges[clusters[edges[:, 0]] == clusters[edges[:, 1]]]
-    links = sparse.csr_array((np.ones(len(inner)), tuple(inner.T)), (len(clusters),) * 2)
-    patch = csgraph.connected_components(links, directed=False)[1]
-    sizes = np.bincount(patch)
-    middles = np.column_stack([np.bincount(patch, along) for along in layout.centres.T]) / sizes[:, None]
-    order = np.lexsort((((layout.centres - middles[patch]) ** 2).sum(axis=1), -sizes[patch], clusters))
-    return np.asarray(order[np.unique(clusters[order], return_index=True)[1]])
 
 
 @dataclass(frozen=True)

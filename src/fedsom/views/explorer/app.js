@@ -156,14 +156,14 @@ function setUpControls() {
 
 function setUpMap() {
   const [map, box] = [$("map"), data.ground.layout.box];
-  const taggedCluster = (event) => event.target.closest("[data-cluster]")?.dataset.cluster;
+  const choiceAt = (event) => event.target.closest("[data-choice]")?.dataset.choice;
   map.setAttribute("viewBox", box.join(" "));
   $("frame").style.setProperty("--aspect", box[2] / box[3]);
-  map.addEventListener("pointermove", (event) => showTip(event, taggedCluster(event) ? null : nodeAt(event), colors));
+  map.addEventListener("pointermove", (event) => showTip(event, choiceAt(event) ? null : nodeAt(event), colors));
   map.addEventListener("pointerleave", (event) => showTip(event, null));
   map.addEventListener("click", (event) => {
     const isPathEnd = event.shiftKey && data.routes !== null;
-    if (taggedCluster(event) && !isPathEnd && view.from === null) choose({ cluster: Number(taggedCluster(event)) });
+    if (choiceAt(event) && !isPathEnd && view.from === null) choose(JSON.parse(choiceAt(event)));
     else pick(nodeAt(event), isPathEnd);
   });
 }

@@ -1,5 +1,7 @@
 // The layer of new rows.
 
+const N_FIRST_GROUPS = 5;
+
 /** The new rows that are marked on the map: a group or a verdict, by default the unfamiliar ones. */
 function pickedArrivals() {
   const { groups, verdicts, listing } = data.arrivals;
@@ -37,7 +39,7 @@ function arrivalsPanel() {
   const verdictButton = (verdict) => {
     const onclick = () => change({ verdict, group: null });
     const spec = view.group === null && verdict === view.verdict ? "button.primary" : "button";
-    return html(spec, { onclick }, `${whole(triage.verdicts[verdict])} ${verdict}`);
+    return html(spec, { onclick }, html("b", whole(triage.verdicts[verdict])), verdict);
   };
   const showsGroups = view.verdict === "unfamiliar" && triage.groups.length > 0;
   const lone = `${counted(triage.n_groups, "group")}, ${counted(triage.n_lone, "lone row")}`;
@@ -45,9 +47,9 @@ function arrivalsPanel() {
   const chosen = triage.groups.filter((group) => String(group.number) === view.group);
   return [
     heading(counted(triage.n_rows, "new row"), summary.join(" "), close),
-    html("div.actions", verdicts.levels.map(verdictButton)),
-    showsGroups && html("h3", "Unfamiliar rows that resemble each other", html("span.soft", lone)),
-    showsGroups && paged(chosen.length ? chosen : triage.groups, groupLine, 5),
+    html("div.verdicts", verdicts.levels.map(verdictButton)),
+    showsGroups && html("h3", "Unfamiliar groups", html("span.soft", lone)),
+    showsGroups && paged(chosen.length ? chosen : triage.groups, groupLine, N_FIRST_GROUPS),
     pickedRows(),
   ];
 }

@@ -68,6 +68,12 @@ function rampColor(place) {
   return `color-mix(in srgb, ${b} ${((along % 1) * 100).toFixed(1)}%, ${a})`;
 }
 
+/** That of the row's own label, if the map is coloured by label; else that of its node. */
+function stepColor({ node, row }, colors) {
+  if (view.color !== "label") return colors.partsOf(node)[0][0];
+  return colors.colorOf(data.labels.levels.indexOf(textAt(data.members, "label", row)));
+}
+
 function legendOf(colors) {
   const key = [
     !colors.values && !view.images && "A disc grows with its node's rows.",

@@ -46,7 +46,7 @@ function number(value) {
   const size = Math.abs(value);
   if (size >= 1e15 || (size && size < 1e-3)) return value.toExponential(1);
   if (size >= 1e5) return SHORT.format(value);
-  return size >= 1000 ? whole(value) : String(Number(value.toPrecision(4)));
+  return size >= 1000 ? whole(value) : String(Number(value.toPrecision(size < 0.99 ? 3 : 4)));
 }
 
 /** As fedsom's own CSV files: a cell that a spreadsheet would run as a formula gets an apostrophe. */

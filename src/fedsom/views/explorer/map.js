@@ -54,6 +54,7 @@ function drawMap(colors, route) {
   const { counts, layout } = data.ground;
   const occupied = allNodes().filter((node) => counts[node]);
   const cells = (nodes) => painted(nodes.map((node) => [colors.partsOf(node)[0][0], cellShape(node)]), "path.seam");
+  const showsTags = !route && (view.color === "cluster" || !(view.images || view.new));
   let nodes;
   if (view.images) nodes = [svg("g.wash", cells(occupied)), mosaic()];
   else if (colors.values) nodes = cells(allNodes());
@@ -65,7 +66,7 @@ function drawMap(colors, route) {
     svg("path.outline", { d: outlineShape(allNodes(), (node) => cut().clusters[node]), opacity: route ? 0.3 : 1 }),
     view.new && !route && arrivalMarks(),
     view.cluster !== null && clusterFocus(),
-    !route && [...cut().tags].map(clusterTag),
+    showsTags && [...cut().tagged].map(clusterTag),
     route ? routeMarks(route, colors) : view.node !== null && svg("path.chosen", { d: cellShape(view.node) }),
     svg("path.hovered", { id: "hovered" }),
   ]);
@@ -97,32 +98,26 @@ function clusterFocus() {
 
 function tag(spec, attributes, [x, y], text) {
   const size = textSize();
-  const [width, height] = [size * (0.85 + 0.6 * text.length), size * 1.45];
+  const [width, height] = [size * Math.max(1.45, 0.45 + 0.6 * text.length), size * 1.45];
   const pill = svg("rect", { x: x - width / 2, y: y - height / 2, width, height, rx: height / 2 });
   return svg(spec, attributes, pill, svg("text", { x, y, "font-size": size }, text));
 }
 
-/** On a corner between nodes of the cluster, where it hides least. */
-function clusterTag(node, cluster) {
-  const across = lineOf(data.ground.layout.across, node);
-  const isOwn = (side) => cut().clusters[across.at(side)] === cluster;
-  const corner = byFalling(range(nSides()), (side) => isOwn(side) + isOwn(side - 1))[0];
-  const reach = isOwn(corner) && isOwn(corner - 1) ? 1 : 0.5;
-  const at = [0, 1].map((axis) => centreOf(node)[axis] + reach * lineOf(data.ground.layout.corners, corner)[axis]);
-  return tag("g.tag", { "data-cluster": cluster }, at, String(cluster));
+function clusterTag(cluster, at) {
+  return tag("g.tag", { "data-choice": JSON.stringify({ cluster }) }, lineOf(cut().tag_places, at), String(cluster));
 }
 
 function routeMarks({ steps }, colors) {
   const nodes = steps.map(({ node }) => node);
   const d = `M${nodes.map((node) => point(...centreOf(node))).join("L")}`;
-  const ring = (node) => {
-    const [cx, cy] = centreOf(node);
-    return svg("circle", { cx, cy, r: textSize() * 1.08, style: { fill: colors.partsOf(node)[0][0] } });
+  const ring = (step) => {
+    const [cx, cy] = centreOf(step.node);
+    return svg("circle", { cx, cy, r: textSize() * 1.15, style: { fill: stepColor(step, colors) } });
   };
   return [
     svg("path.route.halo", { d }),
     svg("path.route", { d }),
-    nodes.map(ring),
+    steps.map(ring),
     nodes.map((node, step) => tag("g.tag.stop", {}, centreOf(node), String(step))),
   ];
 }
@@ -131,7 +126,26 @@ function arrivalMarks() {
   const { counts } = pickedArrivals();
   const most = counts.reduce((a, b) => Math.max(a, b), 4);
   const nodes = byFalling(allNodes().filter((node) => counts[node]), (node) => counts[node]);
-  return nodes.map((node) => svg("path.marker", { d: diamondShape(node, 0.17 + 0.5 * Math.sqrt(counts[node] / most)) }));
+  const reach = (node) => (view.images ? 0.7 : 1) * (0.15 + 0.5 * Math.sqrt(counts[node] / most));
+  const marks = nodes.map((node) => svg("path.marker", { d: diamondShape(node, reach(node)) }));
+  return [marks, view.verdict === "unfamiliar" && groupTags()];
+}
+
+/** The chosen group or the largest few, each named above its fullest node. */
+function groupTags() {
+  const { groups } = data.arrivals;
+  const taken = new Set();
+  return (view.group === null ? groups.levels.slice(0, N_FIRST_GROUPS) : [view.group]).map((group) => {
+    const counts = levelByNode(groups, groups.levels.indexOf(group));
+    const [node] = leastOf((each) => -counts[each]);
+    if (taken.has(node)) return null;
+    taken.add(node);
+    const [x, y] = centreOf(node);
+    const [left, top, width] = data.ground.layout.box;
+    const inward = Math.max(left + textSize() * 1.2, Math.min(left + width - textSize() * 1.2, x));
+    const lift = (0.4 + 0.7 * textSize()) * (y < top + 1 + 1.5 * textSize() ? -1 : 1);
+    return tag("g.tag", { "data-choice": JSON.stringify({ group }) }, [inward, y - lift], `G${group}`);
+  });
 }
 
 let mosaicUrl;

@@ -36,7 +36,7 @@ function overviewPanel(colors) {
     return clusterLine(cluster, rowsIn(nodes), differences(nodes, 2).map((d) => html("span.clip.soft.small", words(d))));
   }
   const keys = [["\u2190\u2191\u2193\u2192", "move"], ["c", "cluster"], ["p", "path"], ["[ ]", "cut"], ["/", "search"], ["Esc", "back"]];
-  const hint = `Click a node, or a cluster's number.${data.routes ? " Shift-click a second node for the path between them." : ""}`;
+  const hint = `Click a node or a cluster.${data.routes ? " Shift-click a second node for the path between them." : ""}`;
   return [
     heading(counted(view.k, "cluster"), hint),
     html("div", { style: { marginTop: "12px" } }, clusterHead(mix?.name ?? "what sets it apart")),
@@ -137,15 +137,15 @@ function pathPanel({ steps, direct }, colors) {
   return [
     heading(`Node ${view.node} \u2192 node ${view.to}`, `${counted(steps.length - 1, "hop")} through real rows. ${lengths}`, back),
     data.pictures && [html("h3", "The images on the way"), html("div.thumbs", steps.map(picture))],
-    !data.pictures && ridgeSection(steps, hops, colors),
+    !data.pictures && ridgeSection(steps, colors),
     html("h3", data.pictures ? "Steps" : "What shifts at each hop"),
     steps.map(line),
     commandLine(`path MAP node:${view.node} node:${view.to}`),
   ];
 }
 
-/** The distribution at each step, for the columns that shift most over the whole path. */
-function ridgeSection(steps, hops, colors) {
+/** The distribution at each step, for the columns that differ most between the two ends. */
+function ridgeSection(steps, colors) {
   const overall = steps.length > 1 ? shiftsBetween(steps[0].node, steps.at(-1).node) : [];
   const places = new Set();
   const columns = overall.map(({ column }) => column).filter((column) => {
@@ -153,12 +153,12 @@ function ridgeSection(steps, hops, colors) {
     return !data.columns.alike[at].some((other) => places.has(other)) && places.size < N_RIDGES && places.add(at);
   });
   const ends = (column) => (column.levels ? [] : [...column.ends].map(number));
-  const colorAt = (node) => (colors.values ? "var(--accent)" : colors.partsOf(node)[0][0]);
+  const colorAt = (i) => (colors.values || colors.only >= 0 ? "var(--accent)" : stepColor(steps[i], colors));
   const cells = [
     [html("span"), columns.map((column) => columnLink(column))],
     steps.map(({ node }, i) => [
       html("span.soft", String(i)),
-      columns.map((column) => spark(steps.length > 12 ? 11 : 16, [barsOn(column, [node]), colorAt(node)])),
+      columns.map((column) => spark(steps.length > 12 ? 11 : 16, [barsOn(column, [node]), colorAt(i)])),
     ]),
     [html("span"), columns.map((column) => html("div.ends", ends(column).map((text) => html("span", text))))],
   ];

@@ -1,0 +1,124 @@
+"""Figures beside the map: the hierarchy, and the distributions along a path."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba
+
+from fedsom.analysis.hierarchy import Hierarchy
+from fedsom.base.display import printable, shown
+from fedsom.base.matrices import Array
+from fedsom.views.cuts import Cut
+from fedsom.views.maps import Paint
+from fedsom.views.palette import OTHER
+from fedsom.views.paper import SOFT, axes_or_new, ink, literal
+from fedsom.views.scene import Levels, Numbers
+
+_FEWEST_BRANCHES, _MOST_BRANCHES, _MOST_LEVEL_BARS = 24, 60, 6
+
+
+def draw_hierarchy(hierarchy: Hierarchy, cut: Cut, counts: Array, paint: Paint, ax: Axes | None = None) -> Axes:
+    """The top of the tree. Each branch ends in its cluster, its rows, and a bar of their labels."""
+    n_leaves, n_clusters = len(hierarchy.sizes), len(cut.colors)
+    n_branches = min(n_leaves, int(np.clip(2 * n_clusters, _FEWEST_BRANCHES, _MOST_BRANCHES)))
+    heights = np.concatenate([np.zeros(n_leaves), hierarchy.heights]) / (hierarchy.heights.max(initial=0) or 1)
+    first_fork = 2 * n_leaves - n_branches
+    branches: list[Array] = []
+    lines: list[list[tuple[float, float]]] = []
+
+    def place(group: int) -> tuple[float, float]:
+        if group < first_fork:
+            branches.append(np.isin(hierarchy.leaves, _leaves_under(hierarchy, group)))
+            return 0.0, len(branches) - 1
+        (xa, ya), (xb, yb) = map(place, hierarchy.merges[group - n_leaves])
+        x = -float(heights[group])
+        lines.append([(xa, ya), (x, ya), (x, yb), (xb, yb)])
+        return x, (ya + yb) / 2
+
+    place(2 * n_leaves - 2)
+    ax = axes_or_new(ax, 8.5, max(3, 0.9 + 0.19 * n_branches))
+    ax.add_collection(LineCollection(lines, colors=ink(), linewidths=0.9))
+    if 1 < n_clusters < n_leaves:
+        level = -heights[-n_clusters:][:2].mean()
+        ax.axvline(level, color=SOFT, linewidth=0.8, linestyle="--")
+        ax.text(level - 0.01, -1, f"{n_clusters} clusters", size=8, color=SOFT, ha="right", va="center")
+    for x, name in ((0.11, "cluster"), (0.24, "rows")):
+        ax.text(x, -1, name, size=8, color=SOFT, ha="right", va="center")
+    for y, nodes in enumerate(branches):
+        clusters, sizes = np.unique(cut.clusters[nodes]), counts[nodes] @ paint.shares[nodes]
+        ax.text(0.11, y, str(clusters[0]) + "+" * (len(clusters) > 1), size=8, weight="bold", ha="right", va="center")
+        ax.text(0.24, y, f"{counts[nodes].sum():,.0f}", size=8, ha="right", va="center")
+        used = np.flatnonzero(sizes)
+        widths = 0.4 * sizes[used] / sizes.sum()
+        ax.barh(y, widths, 0.72, 0.27 + widths.cumsum() - widths, color=[paint.colors[at] for at in used])
+    ax.set(xlim=(-1.02, 0.68), ylim=(n_branches - 0.2, -1.6), yticks=[])
+    ax.set_xticks([-1, -0.5, 0], ["1", "0.5", "0"], size=8)
+    ax.set_xlabel("height of the merge, as a share of the last", size=9, x=0.3)
+    ax.spines[["left", "top", "right"]].set_visible(False)
+    ax.spines["bottom"].set_bounds(-1, 0)
+    paint.add_legend(ax)
+    return ax
+
+
+def _leaves_under(hierarchy: Hierarchy, group: int) -> list[int]:
+    groups, n_leaves = [group], len(hierarchy.sizes)
+    for each in groups:
+        groups += hierarchy.merges[each - n_leaves].tolist() if each >= n_leaves else []
+    return [each for each in groups if each < n_leaves]
+
+
+def draw_shifts(
+    columns: Sequence[Numbers | Levels],
+    names: Sequence[str],
+    colors: Sequence[str],
+    sizes: Array,
+    ax: Axes | None = None,
+) -> Axes:
+    """A panel for each column, with a histogram for each step, whose counts are those of "node" number `step`.
+
+    `sizes` (columns, steps) is the shift on arriving at each step,
+    where the column is among that hop's largest. Those histograms are drawn in full colour.
+    """
+    n_steps = len(names)
+    ax = axes_or_new(ax, 2 + 1.9 * len(columns), 0.9 + n_steps * min(0.4, max(0.15, 6 / n_steps)))
+    ax.set(ylim=(n_steps - 0.5, -0.5), xticks=[])
+    _name_ticks(ax.yaxis, names, 44, size=8)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    for place, (column, shifts) in enumerate(zip(columns, sizes, strict=True)):
+        panel = ax.inset_axes(((place + 0.08) / len(columns), 0, 0.84 / len(columns), 1))
+        bars = _label_bars(panel, column)
+        for step, heights in enumerate(0.8 * bars / np.maximum(bars.max(axis=1, keepdims=True), 1e-30)):
+            strong = shifts[step : step + 2].any()
+            panel.bar(
+                range(len(heights)), -heights, 0.88, step + 0.4, color=to_rgba(colors[step], 1 if strong else 0.4)
+            )
+            panel.axhline(step + 0.4, color=OTHER, linewidth=0.5, zorder=0)
+        panel.set(xlim=(-0.6, bars.shape[1] - 0.4), ylim=(n_steps - 0.5, -0.5), yticks=[], facecolor="none")
+        panel.spines[:].set_visible(False)
+        literal(panel.set_title("-", size=9), column.name, 27)
+    return ax
+
+
+def _label_bars(panel: Axes, column: Numbers | Levels) -> Array:
+    """Name the bars along the bottom, and give their heights at each step."""
+    if isinstance(column, Numbers):
+        bars = column.histograms()
+        panel.set_xticks([0, bars.shape[1] - 1], [shown(end) for end in column.ends.tolist()], size=8)
+        panel.set_xlabel("log scale" * column.is_logged, size=7, color=SOFT, labelpad=-8)
+        return bars
+    bars, names = column.counts, column.levels
+    if len(names) > _MOST_LEVEL_BARS:
+        bars = np.add.reduceat(bars, range(_MOST_LEVEL_BARS), axis=1)
+        names = (*names[: _MOST_LEVEL_BARS - 1], "others")
+    _name_ticks(panel.xaxis, names, 14, size=8, rotation=40, ha="right", rotation_mode="anchor")
+    return bars
+
+
+def _name_ticks(axis: Axis, names: Sequence[str], most: int, **style: Any) -> None:
+    labels = [printable(name, most) for name in names]
+    axis.set_ticks(range(len(names)), labels, parse_math=False, usetex=False, **style)

@@ -70,8 +70,8 @@ class Plan(Message):
         encoder = f"{self.encoder}, fitted to the shared means" if self.encoder not in (None, "none") else None
         return (
             f"Plan {self.id}, for {sites}: {self.space.schema.width:,} features, "
-            f"a map of {'x'.join(map(str, self.settings.lattice.shape))} nodes, min_count {self.min_count}.\n"
-            f"Encoder: {encoder or self.space.name}."
+            f"a map of {'x'.join(map(str, self.settings.lattice.shape))} nodes, min_count {self.min_count}, "
+            f"encoder {encoder or self.space.name}."
         )
 
 

@@ -100,7 +100,7 @@ def _safe_profile(numeric: tuple[str, ...], numbers: Matrix, texts: dict[str, Te
 
 
 def _safe_numbers(profile: Profile, rule: Rule) -> Numbers:
-    """Coarse figures. A scaler needs no better, and exact ones could be set against the summary to find single cells."""
+    """Coarse figures. A scaler needs no better, and exact ones less the summary would give single cells."""
     numbers = profile.numbers
     kinds = np.array([profile.n_numbers - numbers.non_zero, numbers.non_zero, numbers.blank, numbers.words])
     _, non_zero, blank, words = rule.shares(kinds)
@@ -110,7 +110,9 @@ def _safe_numbers(profile: Profile, rule: Rule) -> Numbers:
     )
     is_told = rule.allows(numbers.non_zero)
     deviations = rounded(np.sqrt(numbers.squares / np.maximum(numbers.non_zero, 1)), 5)
-    step = np.maximum(np.ldexp(0.125, np.frexp(deviations)[1]) * (deviations > 0), np.spacing(np.abs(numbers.means)))
+    # A mean is rounded to about its standard error, so a column's total is uncertain by more than any one cell.
+    errors = deviations / np.sqrt(np.maximum(numbers.non_zero, 1))
+    step = np.maximum(np.ldexp(1.0, np.frexp(errors)[1]) * (errors > 0), np.spacing(np.abs(numbers.means)))
     means = np.rint(numbers.means / step) * step
     counts = np.array([non_zero * is_told, negative * is_told, fractional * is_told, blank, words])
     return Numbers(counts, np.where(is_told, means, 0.0), np.where(is_told, deviations**2 * non_zero, 0.0))

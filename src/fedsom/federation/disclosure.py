@@ -34,7 +34,7 @@ class Rule:
         return counts // self.min_count * self.min_count
 
     def shares(self, counts: Array) -> Array:
-        """The counts of the kinds of cell in each column, (kinds, columns), floored. The commonest takes what is over."""
+        """Each column's cells by kind, (kinds, columns), floored. The commonest kind takes what is over."""
         told = self.floored(counts)
         told[counts.argmax(axis=0), np.arange(counts.shape[1])] += self.floored(counts.sum(axis=0)) - told.sum(axis=0)
         return told

@@ -50,7 +50,7 @@ class Summarizer:
         return Summary(site, self.plan, self.rule.min_count, means, counts, rounded(scatter, 4), remoteness, tally)
 
     def _zeros(self, rows: Matrix) -> Array | None:
-        """For each feature, the value that says nothing: what a zero has become, or a blank where blanks are commoner."""
+        """Each feature's value that says nothing: a scaled zero or, where blanks are commoner, a blank."""
         if not isinstance(rows, np.ndarray):
             return None
         scaler, width = self.schema.scaler, len(self.schema.numbers)

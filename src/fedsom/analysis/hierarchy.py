@@ -6,16 +6,16 @@ import numpy as np
 from scipy import sparse
 
 from fedsom.base.archive import expect, expect_indices
+from fedsom.base.errors import check_count
 from fedsom.base.matrices import Array, sample_positions, squared_norms
 from fedsom.som.nodemap import NodeMap, best_nodes
 from fedsom.som.stats import NodeStats
 
 _MOST_AUTOMATIC = 30
 _MOST_GROUPS = 2500
-_NEAR = 6
-_OFF_LATTICE = 2
-_POWER = 0.75
-_CAP = 3
+_NEAR = 6  # the nodes that each may step to, besides those that it touches
+_OFF_LATTICE = 2  # the factor on such a step
+_POWER = 0.75  # below 1, so that far nodes weigh a little less than they do for Ward
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,12 @@ class Hierarchy:
         expect(self.merges.shape == (n_merges, 2) and self.heights.shape == (n_merges,), "a merge per leaf")
         expect_indices(self.leaves, n_merges + 1, "leaves")
         expect_indices(self.merges, 2 * n_merges, "merges")
+        made = (self.merges < n_merges + 1 + np.arange(n_merges)[:, None]).all()
+        expect(made and len(np.unique(self.merges)) == 2 * n_merges, "merges that form a tree")
 
     def cut(self, n_clusters: int) -> Array:
         """Each node's cluster, numbered from the largest. More clusters than leaves gives one for each leaf."""
+        check_count("The number of clusters", n_clusters)
         n_leaves = len(self.sizes)
         top = np.arange(2 * n_leaves - 1)
         for merge in reversed(range(n_leaves - min(n_clusters, n_leaves))):
@@ -44,14 +47,15 @@ class Hierarchy:
         return np.asarray(np.argsort(by_size)[groups][self.leaves])
 
     def natural_count(self) -> int:
-        """The count whose next merge costs most beside the last, among the cuts that explain half of the variance."""
-        costs = self.heights[::-1] ** 2  # costs[k - 1] takes k + 1 clusters to k
+        """The count, at most 30, whose next merge costs most beside the last one."""
+        costs = np.append(self.heights[::-1] ** 2, 0)  # costs[k - 1] takes k + 1 clusters to k
+        if not costs[0]:
+            return 1
         counts = np.arange(2, min(_MOST_AUTOMATIC, len(costs)) + 1)
-        if not len(counts) or not costs[0]:
-            return 1 + int(np.count_nonzero(costs))
-        explained = np.cumsum(costs)[counts - 2] / costs.sum()
-        jumps = costs[counts - 2] / np.maximum(costs[counts - 1], 1e-12 * costs[0])
-        return int(counts[np.argmax(np.where(explained >= min(0.5, explained[-1]), jumps, 0))])
+        negligible = costs.mean() / 4  # among smaller costs, ratios are noise
+        jumps = costs[counts - 2] / (costs[counts - 1] + negligible)
+        # Even shapeless data jump more at small counts, and a map in two colours says little.
+        return int(counts[np.argmax(jumps * np.sqrt(np.minimum(counts, 12)))])
 
 
 def build_hierarchy(node_map: NodeMap, stats: NodeStats) -> Hierarchy:
@@ -61,22 +65,25 @@ def build_hierarchy(node_map: NodeMap, stats: NodeStats) -> Hierarchy:
     leaves[occupied] = np.arange(len(occupied))
     sizes, means = stats.counts[occupied], stats.means(weights)[occupied]
     touching = leaves[node_map.lattice.edges()]
-    if len(occupied) <= _MOST_GROUPS:
-        return Hierarchy(leaves, sizes, *weighted_ward(travel_costs(means, sizes, touching), sizes))
+    if len(occupied) > _MOST_GROUPS:
+        return Hierarchy(leaves, sizes, *_merge_in_groups(means, sizes, touching))
+    return Hierarchy(leaves, sizes, *weighted_ward(travel_costs(means, sizes, touching), sizes))
 
-    # All pairs would not fit in memory, so each leaf first joins the nearest of a sample of leaves, at no cost.
-    heads = sample_positions(len(occupied), _MOST_GROUPS, np.random.default_rng(0))
+
+def _merge_in_groups(means: Array, sizes: Array, touching: Array) -> tuple[Array, Array]:
+    """For more leaves than all pairs allow: each first joins the nearest of a sample of them, at no cost."""
+    heads = sample_positions(len(means), _MOST_GROUPS, np.random.default_rng(0))
     groups = best_nodes(means, means[heads], "euclidean")[0][:, 0]
     groups[heads] = np.arange(len(heads))
     names, joins = heads.copy(), []
-    for number, leaf in enumerate(np.setdiff1d(np.arange(len(occupied)), heads)):
+    for number, leaf in enumerate(np.setdiff1d(np.arange(len(means)), heads)):
         joins.append((leaf, names[groups[leaf]]))
-        names[groups[leaf]] = len(occupied) + number
+        names[groups[leaf]] = len(means) + number
     counts, sums = np.bincount(groups, sizes), np.zeros((len(heads), means.shape[1]))
-    np.add.at(sums, groups, stats.sums[occupied])
+    np.add.at(sums, groups, means * sizes[:, None])
     merges, heights = weighted_ward(travel_costs(sums / counts[:, None], counts, groups[touching]), counts)
-    names = np.concatenate([names, len(occupied) + len(joins) + np.arange(len(merges))])
-    return Hierarchy(leaves, sizes, np.vstack([joins, names[merges]]), np.concatenate([np.zeros(len(joins)), heights]))
+    names = np.concatenate([names, len(means) + len(joins) + np.arange(len(merges))])
+    return np.vstack([joins, names[merges]]), np.concatenate([np.zeros(len(joins)), heights])
 
 
 def travel_costs(points: Array, counts: Array, touching: Array) -> Array:
@@ -106,7 +113,7 @@ def travel_costs(points: Array, counts: Array, touching: Array) -> Array:
     np.fill_diagonal(pairs, 0)
     usual = np.quantile(costs, 0.75, weights=pairs, method="inverted_cdf")
     costs = np.minimum(costs, costs.T) / usual
-    return np.asarray(costs / (1 + costs / max(_CAP, counts.sum() ** 0.5 / 4)))
+    return np.asarray(costs / (1 + costs / max(3, counts.sum() ** 0.5 / 4)))
 
 
 def weighted_ward(squared: Array, counts: Array) -> tuple[Array, Array]:

@@ -9,20 +9,18 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from fedsom.base.compiled import inline, kernel
 from fedsom.base.matrices import Array
 from fedsom.base.progress import progress
 from fedsom.base.threads import in_threads, thread_count
+from fedsom.encoders.umap.kernels import TILE, epoch_steps
 from fedsom.encoders.umap.settings import UMAPSettings
 
-_TILE = 128
-_SLOTS = 32
-_POOL = 2048
-_ONE = np.float32(127 << 23)  # the bits of 1.0
+_SLOTS = 32  # in each point's list of partners; read with a stride of 13, so that an epoch meets different ones
+_POOL = 2048  # the random points that push in one epoch
 _PULLS, _PUSHES = 4, 3  # pulls by a neighbour in each epoch, and pushes by random points after each pull
 _PUSHES_PUBLISHED = 2.5  # five for each edge, which pulls both of its ends
 _EARLY_SHARE, _EARLY_REPULSION = 0.25, 0.1
-_RATE = 2.0
+_RATE = 2.0  # at the start; twice the published one, for a third of the steps
 
 
 def lay_out(graph: sparse.csr_array, start: Array, settings: UMAPSettings, rng: np.random.Generator) -> Array:
@@ -32,18 +30,18 @@ def lay_out(graph: sparse.csr_array, start: Array, settings: UMAPSettings, rng: 
     partners = _partners(graph, rng)
     before = np.array(start, np.float32, order="C")
     after = np.empty_like(before)
-    n_tiles = -(-n_points // _TILE)
+    n_tiles = -(-n_points // TILE)
     n_parts = min(thread_count(), 1 + n_tiles // 16)
     parts = [(n_tiles * part // n_parts, n_tiles * (part + 1) // n_parts) for part in range(n_parts)]
     with progress("Embedding", n_epochs) as advance:
         for epoch in range(n_epochs):
-            pool = np.ascontiguousarray(before[rng.integers(n_points, size=_POOL + _TILE)].T)
+            pool = np.ascontiguousarray(before[rng.integers(n_points, size=_POOL + TILE)].T)
             offsets = rng.integers(_POOL, size=(n_tiles, _PULLS, _PUSHES))
             slots = (epoch * _PULLS + np.arange(_PULLS)) * 13 % _SLOTS
             rate = _RATE * (1 - epoch / n_epochs)
             repulsion = min(settings.repulsion, _EARLY_REPULSION if epoch < _EARLY_SHARE * n_epochs else np.inf)
-            law = np.array([a, b, rate, rate * repulsion * _PUSHES_PUBLISHED / _PUSHES], np.float32)
-            in_threads(partial(_epoch, before, partners, slots, pool, offsets, law, after), parts)
+            law = np.array([a, b, rate, repulsion * _PUSHES_PUBLISHED / _PUSHES], np.float32)
+            in_threads(partial(epoch_steps, before, partners, slots, pool, offsets, law, after), parts)
             before, after = after, before
             advance(1)
     return before
@@ -68,61 +66,3 @@ def _partners(graph: sparse.csr_array, rng: np.random.Generator) -> Array:
     ends = np.floor(running + np.repeat(rng.uniform(0.01, 0.99, n_points), degrees)).astype(np.int64)
     table = np.repeat(graph.indices.astype(np.uint32), np.diff(ends, prepend=0)).reshape(n_points, _SLOTS)
     return np.ascontiguousarray(table.T)
-
-
-@inline
-def _power(base, exponent):
-    """Within a few percent, and it vectorises: a float's bits are close to its logarithm."""
-    bits = np.float32(np.float32(base).view(np.int32))
-    return np.int32(exponent * (bits - _ONE) + _ONE).view(np.float32)
-
-
-@kernel
-def _epoch(before, partners, slots, pool, offsets, law, after, part):
-    first, last = part
-    n_points, width = before.shape
-    a, b, pull, push = law[0], law[1], np.float32(2) * law[1] * law[2], np.float32(2) * law[1] * law[3]
-    one, limit = np.float32(1), np.float32(4) * law[2]
-    points, gaps = np.empty((width, _TILE), np.float32), np.empty((width, _TILE), np.float32)
-    points[:] = 0
-    gaps[:] = 0
-    force = np.empty(_TILE, np.float32)
-    for tile in range(first, last):
-        start = np.uint64(tile * _TILE)
-        size = np.uint64(min(_TILE, n_points - tile * _TILE))
-        for lane in range(size):
-            for axis in range(width):
-                points[axis, lane] = before[start + lane, axis]
-        for step in range(slots.shape[0]):
-            slot = slots[step]
-            for turn in range(-1, offsets.shape[2]):
-                for lane in range(_TILE):
-                    force[lane] = 1e-6
-                if turn < 0:
-                    for lane in range(size):
-                        partner = partners[slot, start + lane]
-                        for axis in range(width):
-                            gaps[axis, lane] = before[partner, axis]
-                    for axis in range(width):
-                        for lane in range(_TILE):
-                            gap = gaps[axis, lane] - points[axis, lane]
-                            gaps[axis, lane] = gap
-                            force[lane] += gap * gap
-                    for lane in range(_TILE):
-                        p = a * _power(force[lane], b)
-                        force[lane] = min(pull * p / (force[lane] * (one + p)), np.float32(1))
-                else:
-                    offset = np.uint64(offsets[tile, step, turn])
-                    for axis in range(width):
-                        for lane in range(_TILE):
-                            gap = points[axis, lane] - pool[axis, offset + np.uint64(lane)]
-                            gaps[axis, lane] = gap
-                            force[lane] += gap * gap
-                    for lane in range(_TILE):
-                        force[lane] = push / ((force[lane] + np.float32(1e-3)) * (one + a * _power(force[lane], b)))
-                for axis in range(width):
-                    for lane in range(_TILE):
-                        points[axis, lane] += max(-limit, min(limit, force[lane] * gaps[axis, lane]))
-        for lane in range(size):
-            for axis in range(width):
-                after[start + lane, axis] = points[axis, lane]

@@ -17,7 +17,7 @@ _SAMPLE_CELLS = 2**22
 
 @dataclass(frozen=True)
 class Space:
-    """Rows at unit length for "cosine", as 0 and 1 for "dice", and then perhaps on their principal axes."""
+    """Rows, perhaps on their principal axes; at unit length before and after for "cosine"; 0 and 1 for "dice"."""
 
     width: int
     metric: str

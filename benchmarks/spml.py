@@ -59,13 +59,18 @@ def accuracy(data):
 
 def concentration(data):
     """How the published score is met on real data."""
-    header("Digits", "Mean score of a class", "Variance on the first axis")
-    train = task(data, "digits", 0)[0]
-    for method in ("Euclidean or PCA", "Published SPML", "SPML"):
-        points = train.X @ components(method, train, None, 0).T
-        insides = [train.classes == name for name in np.unique(train.classes)]
+    header("Digits", "Mean score of a class", "Variance on the first axis", "Class", "Hidden label")
+    train, test = task(data, "digits", 0)
+    maps = {"Input": np.eye(train.X.shape[1])}
+    for steps in (50, 300):
+        learner = published(train, None, 0).set_params(max_iter=steps)
+        maps[f"Published SPML, {steps} steps"] = learner.fit(train.X, train.classes).components_
+    maps["SPML"] = components("SPML", train, None, 0)
+    insides = [train.classes == name for name in np.unique(train.classes)]
+    for name, linear_map in maps.items():
+        points = train.X @ linear_map.T
         scores = [distance_concentration_score(points[at], len(set(train.hidden[at]))) for at in insides]
-        row(method, np.mean(scores), points[:, 0].var() / points.var(axis=0).sum())
+        row(name, np.mean(scores), points[:, 0].var() / points.var(axis=0).sum(), *accuracies(linear_map, train, test))
 
 
 def _race(data, peer, n_rows, repeats):

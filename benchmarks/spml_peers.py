@@ -60,6 +60,9 @@ def _fit_here(given, learnt):
     with np.load(given) as arrays:
         X, y = arrays["X"], arrays["y"]
         peer = learner(str(arrays["name"]), int(arrays["n_components"]) or None)
+    if hasattr(peer, "n_neighbors"):  # LMNN refuses a class too small for its neighbours
+        kept = np.bincount(y)[y] > peer.n_neighbors
+        X, y = X[kept], y[kept]
     start = time.perf_counter()
     peer.fit(X, y)
     np.savez(learnt, components=peer.components_, seconds=time.perf_counter() - start)

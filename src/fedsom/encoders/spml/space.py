@@ -32,7 +32,8 @@ def working_space(rows: Matrix, classes: Array, least_axes: int) -> Projection:
     centre = np.median(points, axis=0).astype(np.float64)
     squares = squared_norms(points - centre)
     radius = np.sqrt(np.median(squares[squares > 0])) if squares.any() else 1.0
-    return Projection(mean + unit * centre @ axes, axes / (unit * radius))
+    # Column-major, or projecting each batch would copy the axes.
+    return Projection(mean + unit * centre @ axes, np.asfortranarray(axes / (unit * radius)))
 
 
 def _class_axes(rows: Matrix, classes: Array, known: Array) -> Array:

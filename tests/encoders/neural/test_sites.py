@@ -71,6 +71,13 @@ def test_a_landmark_is_the_mean_of_min_count_distinct_rows_or_more(form):
     np.testing.assert_allclose(landmarks.data, np.repeat(1 / members, members))
 
 
+def test_sites_train_on_sparse_mixed_rows_as_on_dense_ones():
+    rows = np.column_stack([np.maximum(ROWS, 0), np.eye(5)[LABELS]])
+    encoder = small(categorical=[(20, 25)], n_reduced=4, n_steps=3, n_rounds=1)
+    encoded = [encoder.fit(form(rows), sites=SITES).transform(rows) for form in (np.asarray, sparse.csr_array)]
+    np.testing.assert_allclose(*encoded, atol=0.02)
+
+
 def test_the_average_follows_the_counts():
     start = initial_weights(small().settings(), 20)
 

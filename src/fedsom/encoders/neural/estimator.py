@@ -86,7 +86,7 @@ class NeuralEncoder(Encoder):
         n_rounds: int = 10,
         n_landmarks: int = 2000,
         min_count: int = 5,
-        device: str = "auto",
+        device: str = "cpu",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.n_components = n_components

@@ -16,13 +16,13 @@ from fedsom.nearest.distinct import distinct_rows
 _MAP_ROWS = 50_000
 
 
-def train(weights: NeuralWeights, rows: Matrix, device: str = "auto") -> NeuralWeights:
+def train(weights: NeuralWeights, rows: Matrix, device: str = "cpu") -> NeuralWeights:
     """All of training, on rows that are in one place."""
     return _train_together(weights, [_Site(weights, rows, None, device, n_rounds=1, min_count=1)], n_rounds=1)
 
 
 def train_locally(
-    weights: NeuralWeights, rows: Matrix, round_number: int, device: str = "auto", landmarks: Matrix | None = None
+    weights: NeuralWeights, rows: Matrix, round_number: int, device: str = "cpu", landmarks: Matrix | None = None
 ) -> NeuralWeights:
     """A site's part of one round, counted from 0. It keeps nothing between rounds, so each may be a new process.
 
@@ -37,7 +37,7 @@ def train_locally(
 
 
 def train_across(
-    weights: NeuralWeights, parts: Sequence[Matrix], device: str = "auto", landmarks: Matrix | None = None
+    weights: NeuralWeights, parts: Sequence[Matrix], device: str = "cpu", landmarks: Matrix | None = None
 ) -> NeuralWeights:
     """Each round, `train_locally` on every part and then `average`; but neighbours are searched only once."""
     settings = weights.model.settings

@@ -23,8 +23,8 @@ def neighbor_graph(rows: Matrix, k: int, seed: int = 0) -> tuple[Array, Array]:
     if n_rows <= _EXACT_ROWS or (not isinstance(rows, np.ndarray) and n_rows * width > _DENSE_CELLS):
         index, squared = nearest(rows, rows, k + 1)
     else:
+        check_finite(rows)
         points, _, scale = single_precision(dense(rows))
-        check_finite(points)
         cells, homes = sort_into_cells(points, cell_count(n_rows), seed)
         index, squared = search_cells(points, homes, cells, k + 1, _needed_reach(points, homes, cells, k + 1, seed))
         squared /= scale * scale

@@ -11,7 +11,7 @@ _NEWTON_STEPS = 6
 
 
 def fuzzy_graph(index: Array, distances: Array) -> sparse.csr_array:
-    """The symmetric weights w + w' - w w' of the directed memberships w, given k sorted neighbours a row."""
+    """The symmetric weights w + w' - w w' of the directed memberships w, given k neighbours a row."""
     n_rows, k = index.shape
     parts = in_threads(lambda at: memberships(distances[at : at + _BLOCK_ROWS]), range(0, n_rows, _BLOCK_ROWS))
     starts = np.arange(n_rows + 1, dtype=np.int32 if 2 * index.size < 2**31 else np.int64) * k
@@ -23,7 +23,7 @@ def fuzzy_graph(index: Array, distances: Array) -> sparse.csr_array:
 
 def memberships(distances: Array) -> Array:
     """exp(-(d - nearest d) / sigma), with each row's sigma such that its k weights sum to log2(k + 1)."""
-    excess = (distances - distances[:, :1]).T
+    excess = (distances - distances.min(axis=1, keepdims=True)).T
     mean = excess.mean(axis=0)
     excess = np.ascontiguousarray(excess / np.where(mean > 0, mean, 1), np.float32)
     target = np.float32(np.log2(len(excess) + 1))

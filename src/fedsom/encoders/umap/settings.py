@@ -37,7 +37,8 @@ class UMAPSettings:
     def one_hot_columns(self, width: int) -> Array:
         """Which of `width` columns lie in the `categorical` ranges."""
         chosen = np.zeros(width, bool)
-        for span in () if self.categorical is None else self.categorical:
+        spans = () if self.categorical is None else self.categorical
+        for span in spans if np.iterable(spans) else [spans]:
             ends = np.asarray(span)
             if ends.shape != (2,) or ends.dtype.kind not in "iu" or not 0 <= ends[0] <= ends[1] <= width:
                 raise FedsomError(

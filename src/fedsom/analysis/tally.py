@@ -14,20 +14,23 @@ from fedsom.tables.text import Text
 class Tally:
     levels: tuple[str, ...]
     counts: sparse.csr_array  # (nodes, levels)
+    integers: bool = False  # as in `Text`
 
     def __post_init__(self) -> None:
         expect(self.counts.shape[1] == len(self.levels) and (self.counts.data >= 0).all(), "a count for each level")
+        Text(np.zeros(0, int), self.levels, self.integers)
 
     @classmethod
     def of(cls, text: Text, nodes: Array, n_nodes: int, weights: Array | None = None) -> "Tally":
         """Blanks are not counted."""
         at = np.flatnonzero(text.codes >= 0)
         counts = np.ones(len(at)) if weights is None else weights[at].astype(float)
-        return cls(text.levels, sparse.csr_array((counts, (nodes[at], text.codes[at])), (n_nodes, len(text.levels))))
+        cells = sparse.csr_array((counts, (nodes[at], text.codes[at])), (n_nodes, len(text.levels)))
+        return cls(text.levels, cells, text.integers)
 
     def __add__(self, other: "Tally") -> "Tally":
         a, b = self.counts.tocoo(), other.counts.tocoo()
-        text = Text.joined([Text(a.col, self.levels), Text(b.col, other.levels)])
+        text = Text.joined([Text(a.col, self.levels, self.integers), Text(b.col, other.levels, other.integers)])
         return Tally.of(text, np.append(a.row, b.row), self.counts.shape[0], np.append(a.data, b.data))
 
     def grouped(self, groups: Array) -> "Tally":

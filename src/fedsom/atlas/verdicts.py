@@ -39,11 +39,14 @@ def judge(state: AtlasState, batch: Batch, false_alarms: float) -> Judged:
     rows, row_of = without_repeats(batch.rows)
     nodes, tally, limit = state.locate(rows)[0], state.labels_by_node, 100 * (1 - false_alarms)
     votes, shares = tally.majority()
-    labels = Text(votes[nodes], tally.levels)
+    labels = Text(votes[nodes], tally.levels, tally.integers)
     sure, novelty = (shares[nodes] >= _PURE_NODE) | (not tally.levels), np.full(len(nodes), 100.0)
     if state.landmarks is not None:
         found, squared = nearest(rows, state.landmarks.rows)
         novelty = state.landmarks.calibration.percentile(np.sqrt(squared[:, 0]))
+        # Means are few, so many nodes have none. A row there takes the label of its nearest mean's node.
+        voting = np.where(votes[nodes] < 0, state.landmarks.nodes[found[:, 0]], nodes)
+        labels = Text(votes[voting], tally.levels, tally.integers)
     is_copy = np.zeros(len(nodes), bool)
     if state.members is not None and state.calibration is not None:
         found, squared = nearest(rows, state.members.rows, NEIGHBORS)

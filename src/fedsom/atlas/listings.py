@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fedsom.analysis.routes import ALL_PAIRS, smooth_graph
+from fedsom.analysis.routes import ALL_PAIRS, smooth_graph, squared_distances
 from fedsom.analysis.tally import Tally
 from fedsom.atlas.batches import read_batches
 from fedsom.atlas.members import Members
@@ -12,7 +12,7 @@ from fedsom.atlas.placing import Placement
 from fedsom.atlas.scenery import pixels_of
 from fedsom.atlas.spreads import fair_share
 from fedsom.atlas.state import AtlasState
-from fedsom.base.matrices import Array, Matrix, dense, squared_norms, stack
+from fedsom.base.matrices import Array, stack
 from fedsom.tables.schema import Schema
 from fedsom.tables.table import Table
 from fedsom.tables.text import Text
@@ -49,7 +49,8 @@ def routes_of(members: Members, listed: Array) -> Routes:
     points, place = members.rows[members.row_of[stops]], np.zeros(len(members), int)
     place[listed] = np.arange(len(listed))
     before = smooth_graph(points, members.path_power).predecessors(np.arange(len(stops))).clip(0)
-    return Routes(members.member_nodes[stops], place[ends], place[stops], before, _distances(points))
+    distances = np.sqrt(squared_distances(points)[np.tril_indices(len(stops), -1)]).round(2)
+    return Routes(members.member_nodes[stops], place[ends], place[stops], before, distances)
 
 
 def arrivals_of(state: AtlasState, table: Table) -> Arrivals:
@@ -96,15 +97,6 @@ def _path_ends(members: Members) -> Array:
     """For each occupied node, the member that `node:…` stands for. It may be a twin of the node's representative."""
     order = np.lexsort((members.gaps[members.row_of], members.member_nodes))
     return np.asarray(order[np.unique(members.member_nodes[order], return_index=True)[1]])
-
-
-def _distances(points: Matrix) -> Array:
-    points = points.astype(np.float64)
-    if isinstance(points, np.ndarray):
-        points -= points.mean(axis=0)
-    lengths = squared_norms(points)
-    squared = lengths[:, None] + lengths - 2 * dense(points @ points.T)
-    return np.asarray(np.sqrt(squared[np.tril_indices(len(lengths), -1)].clip(0)).round(2))
 
 
 def _ids(ids: Text | Array) -> tuple[str, ...] | Array:

@@ -115,7 +115,9 @@ def _shifts(state: AtlasState, ax: Axes | None, n_columns: int = 5, **route: Any
     found, chosen = summarise(schema, sample, np.array([starts[name] for name in ranked])), list[int]()
     for at, alike in enumerate(found.alike):
         chosen += [at] * (len(chosen) < n_columns and not np.isin(alike, chosen).any())
-    names = [f"{printable(_label(stop), 22)}  {n}: node {stop.node}".strip() for n, stop in enumerate(stops)]
+    names = [
+        f"{printable(_label(stop), 22)} (node {stop.node})" if _label(stop) else f"node {stop.node}" for stop in stops
+    ]
     shown = np.array([sizes[ranked[at]] for at in chosen])
     return charts.draw_shifts([found.columns[at] for at in chosen], names, _label_colors(state, stops), shown, ax)
 

@@ -1,6 +1,7 @@
 """Filling the explorer from an atlas."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from fedsom.atlas.listings import arrivals_of, list_members, member_pictures, ro
 from fedsom.atlas.scenery import category_mix, ground_of, label_mix, naming_mixes, node_images, pixels_of
 from fedsom.atlas.spreads import Sample, column_starts, summarise, telling_columns
 from fedsom.atlas.state import AtlasState
+from fedsom.base.errors import FedsomError
 from fedsom.base.files import PathLike, atomic_write
 from fedsom.base.progress import progress
 from fedsom.tables.table import Table
@@ -25,11 +27,28 @@ def report(
     new: Table | None = None,
     *,
     title: str = "Map",
+    keep_rows: bool = True,
+    min_count: int | None = None,
 ) -> Page:
-    """The explorer, written to `path` if there is one."""
+    """The explorer, written to `path` if there is one. `new` rows are placed on it, as a layer.
+
+    With `keep_rows=False` it holds only what sites would share, under the rule of `min_count` rows (5).
+    """
+    notes = list[str]()
+    if not keep_rows:
+        from fedsom.atlas.withholding import without_rows
+
+        if new is not None:
+            raise FedsomError("A page without rows cannot show new rows. Leave out either --no-rows or --new.")
+        with progress("Applying the sharing rules"):
+            shared = without_rows(state, min_count)
+        notes, state = [*_changes(state, shared)], shared
+    elif min_count is not None:
+        raise FedsomError("min_count is for a page without rows. Add --no-rows (keep_rows=False).")
     arrivals = None if new is None else arrivals_of(state, new)
     with progress("Drawing the page"):
-        page = render(content_of(state, arrivals, title))
+        content = content_of(state, arrivals, title)
+        page = render(replace(content, notes=(*content.notes, *notes)))
     if path is not None:
         with atomic_write(path) as file:
             file.write(page.html.encode())
@@ -81,6 +100,15 @@ def _privacy(state: AtlasState, arrivals: Arrivals | None) -> tuple[str, str]:
     return "No rows", "This page holds no rows or ids, only counts and means that the sharing rules let through."
 
 
+def _changes(state: AtlasState, shared: AtlasState) -> Iterator[str]:
+    if state.landmarks is None:
+        yield "Nodes and clusters were worked out again from those means, so they differ from the map's own."
+        if not state.holds_all_rows:
+            yield "The map keeps only a sample of its rows, so these counts are estimates."
+        elif shared.n_rows < state.n_rows:
+            yield "Sites with too few rows are left out."
+
+
 def _limits(
     state: AtlasState,
     sample: Sample,
@@ -97,7 +125,7 @@ def _limits(
     elif len(sample.nodes) < sample.sizes.sum():
         yield f"Columns are summarised from {len(sample.nodes):,} of {sample.sizes.sum():,} distinct rows."
     if len(columns.columns) < n_columns:
-        yield f"Of {n_columns:,} columns, it has the {len(columns.columns):,} that best tell nodes and clusters apart."
+        yield f"Of {n_columns:,} columns, it has {len(columns.columns):,}: those that vary most across the map."
     if members is not None and listing is not None and routes is not None:
         if state.landmarks is not None:
             yield f"The counts came from sites. Members and paths are of the {len(members):,} rows added since."

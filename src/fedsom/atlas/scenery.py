@@ -37,10 +37,11 @@ def naming_mixes(state: AtlasState) -> list[Mix]:
 def category_mix(state: AtlasState, column: str) -> Mix:
     """A text column among the features, with every copy of a row counted."""
     schema = state.space.schema
-    if state.landmarks is None and (members := state.members) is not None:
-        sample = Sample(members.rows, members.nodes, np.bincount(members.row_of), _kept_counts(state))
+    if state.landmarks is not None:
+        sample = Sample.of_landmarks(state.landmarks, state.node_map.lattice.size)
     else:
-        sample = Sample.of(state, 0)
+        members = state.need_members("a text column")
+        sample = Sample(members.rows, members.nodes, np.bincount(members.row_of), _kept_counts(state))
     counts = sample.sums(sample.rows[:, slice(*schema.category_ranges[column])]).round()
     return Mix.of(column, Tally(level_names(schema, column), sparse.csr_array(counts)), sample.sizes)
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from fedsom.analysis.contrast import ALIKE, centred_ranks
-from fedsom.atlas.state import AtlasState
-from fedsom.base.matrices import Array, Matrix, dense
+from fedsom.atlas.state import AtlasState, Landmarks
+from fedsom.base.matrices import Array, Matrix, dense, stack
 from fedsom.tables.schema import Schema
 from fedsom.views.scene import N_BARS, Columns, Levels, Numbers
 
@@ -24,15 +24,24 @@ class Sample:
 
     @classmethod
     def of(cls, state: AtlasState, most: int) -> "Sample":
-        """About `most` distinct rows, with all those of the smaller nodes. Without rows, the landmarks."""
-        size = state.node_map.lattice.size
-        if (shared := state.landmarks) is not None:
-            return cls(shared.rows, shared.nodes, shared.counts, np.bincount(shared.nodes, shared.counts, size))
-        members = state.need_members("a summary of columns")
+        """About `most` distinct rows, with all those of the smaller nodes. Also any landmarks."""
+        size, members = state.node_map.lattice.size, state.members
+        shared = state.landmarks and cls.of_landmarks(state.landmarks, size)
+        if members is None:
+            assert shared is not None
+            return shared
         order = np.lexsort((np.random.default_rng(0).random(len(members.nodes)), members.nodes))
         at = np.sort(order[fair_share(members.nodes[order], most)])
         rows = members.rows if len(at) == len(order) else members.rows[at]
-        return cls(rows, members.nodes[at], np.ones(len(at)), np.bincount(members.nodes, minlength=size))
+        own = cls(rows, members.nodes[at], np.ones(len(at)), np.bincount(members.nodes, minlength=size))
+        if shared is None:
+            return own
+        nodes, copies = np.append(own.nodes, shared.nodes), np.append(own.copies, shared.copies)
+        return cls(stack([own.rows, shared.rows]), nodes, copies, own.sizes + shared.sizes)
+
+    @classmethod
+    def of_landmarks(cls, shared: Landmarks, n_nodes: int) -> "Sample":
+        return cls(shared.rows, shared.nodes, shared.counts, np.bincount(shared.nodes, shared.counts, n_nodes))
 
     def sums(self, values: Matrix) -> Array:
         """By node, of something that each row has."""
@@ -60,18 +69,23 @@ def column_starts(schema: Schema) -> Array:
 
 
 def telling_columns(schema: Schema, sample: Sample, clusters: Array, most: int) -> Array:
-    """The columns that vary most between nodes, and those that best set each cluster apart, by their first feature."""
+    """The columns that vary most between nodes, and those that best set each cluster apart, by their first feature.
+
+    A column that never varies is left out, and so a name or level that sites withheld never reaches a page.
+    """
     starts = column_starts(schema)
-    if len(starts) <= most:
-        return starts
+    varies = np.logical_or.reduceat(dense(sample.rows.max(axis=0) != sample.rows.min(axis=0)).ravel(), starts)
+    most = min(most, np.count_nonzero(varies))
+    if varies.sum() == most:
+        return np.asarray(starts[varies])
     sizes = sample.sizes.astype(np.float32)
     offsets = sample.means(sample.rows).astype(np.float32)
     offsets -= sizes @ offsets / sizes.sum()
     by_cluster = (clusters == np.arange(min(clusters.max() + 1, most // 4))[:, None]) * sizes @ offsets
-    scores = np.maximum.reduceat(np.vstack([sizes @ offsets**2, np.abs(by_cluster)]), starts, axis=1)
+    scores = np.maximum.reduceat(np.vstack([sizes @ offsets**2, np.abs(by_cluster)]), starts, axis=1)[:, varies]
     places = np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1).astype(float)
     places[0] /= len(places)  # half of the choice goes by the first score
-    return np.sort(starts[np.argsort(places.min(axis=0), kind="stable")[:most]])
+    return np.sort(starts[varies][np.argsort(places.min(axis=0), kind="stable")[:most]])
 
 
 def summarise(schema: Schema, sample: Sample, starts: Array) -> Columns:
@@ -124,8 +138,9 @@ def _numbers(schema: Schema, sample: Sample, feature: int, scaled: Array, values
     shares = np.bincount(run, weights)
     ranks = (shares.cumsum() - shares / 2)[run]
 
-    inner = np.flatnonzero((ranks >= 0.002) & (ranks <= 0.998))[[0, -1]]  # outliers would leave one bar for the rest
-    ends = inner if scaled[inner[0]] < scaled[inner[1]] else np.array([0, -1])
+    # The bars span all but the outliers, which would leave one bar for the rest.
+    spans = (np.flatnonzero(~blank & (np.abs(ranks - 0.5) <= reach)) for reach in (0.498, 1))
+    ends = next((at[[0, -1]] for at in spans if len(at) and scaled[at[0]] < scaled[at[-1]]), blank.argmin().repeat(2))
     low, high = scaled[ends].tolist()
     bars = np.where(blank, -1, np.rint((scaled - low) / ((high - low) or 1) * (N_BARS - 1)).clip(0, N_BARS - 1))
     bins = _runs([bars, run if len(shares) <= _QUANTILES + N_BARS else (ranks * _QUANTILES).astype(int)])
@@ -143,7 +158,7 @@ def _numbers(schema: Schema, sample: Sample, feature: int, scaled: Array, values
         values=values[(first + last) // 2],
         exact=run[first] == run[last],
         bars=bars[first].astype(int),
-        ends=np.where(blank[ends], schema.scaler.original(scaled[ends], np.full(2, feature)), values[ends]),
+        ends=values[ends],
         medians=_medians(values[~blank], nodes[~blank], copies[~blank], n_nodes),
         means=means(np.nan_to_num(values), copies * ~blank),
         scaled_means=np.nan_to_num(means(scaled, copies)),

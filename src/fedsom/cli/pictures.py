@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from fedsom.base.errors import FedsomError
 from fedsom.base.progress import log
 from fedsom.cli.options import SELECTOR, MapFile, check_outputs, open_map, option, reads_table, table_of
 
@@ -17,12 +18,19 @@ def report(
     output: Annotated[Path, option("The page to write.", "-o", "--output", metavar="MAP.html")],
     reading: dict[str, Any],
     new: Annotated[list[Path] | None, option("New rows to place on it. May be repeated.", metavar="DATA")] = None,
+    no_rows: Annotated[bool, option("Show only what a site would share.", "--no-rows")] = False,
+    min_count: Annotated[
+        int | None, option("With --no-rows: the fewest rows behind a figure (5).", metavar="N")
+    ] = None,
 ) -> None:
     """Write the explorer: one HTML page that works offline."""
     from fedsom.atlas import reporting
 
     check_outputs([output], [map_file, *(new or [])])
-    reporting.report(open_map(map_file), output, table_of(new, reading) if new else None, title=map_file.stem)
+    if reading and not new:
+        raise FedsomError(f"--{next(iter(reading))} says how to read the new rows, but there are none. Add --new DATA.")
+    state, table = open_map(map_file), table_of(new, reading) if new else None
+    reporting.report(state, output, table, title=map_file.stem, keep_rows=not no_rows, min_count=min_count)
     log.info(f"Wrote {output}. Open it in a browser.")
 
 

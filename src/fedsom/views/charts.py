@@ -22,7 +22,7 @@ _FEWEST_BRANCHES, _MOST_BRANCHES, _MOST_LEVEL_BARS = 24, 60, 6
 
 
 def draw_hierarchy(hierarchy: Hierarchy, cut: Cut, counts: Array, paint: Paint, ax: Axes | None = None) -> Axes:
-    """The top of the tree. Each branch ends in its cluster, its rows, and a bar of their labels."""
+    """The top of the tree. Each branch ends in its cluster, its rows, and a bar of their labels or their number."""
     n_leaves, n_clusters = len(hierarchy.sizes), len(cut.colors)
     n_branches = min(n_leaves, int(np.clip(2 * n_clusters, _FEWEST_BRANCHES, _MOST_BRANCHES)))
     heights = np.concatenate([np.zeros(n_leaves), hierarchy.heights]) / (hierarchy.heights.max(initial=0) or 1)
@@ -48,12 +48,13 @@ def draw_hierarchy(hierarchy: Hierarchy, cut: Cut, counts: Array, paint: Paint, 
         ax.text(level - 0.01, -1, f"{n_clusters} clusters", size=8, color=SOFT, ha="right", va="center")
     for x, name in ((0.11, "cluster"), (0.24, "rows")):
         ax.text(x, -1, name, size=8, color=SOFT, ha="right", va="center")
+    largest = max(counts[nodes].sum() for nodes in branches)
     for y, nodes in enumerate(branches):
         clusters, sizes = np.unique(cut.clusters[nodes]), counts[nodes] @ paint.shares[nodes]
         ax.text(0.11, y, str(clusters[0]) + "+" * (len(clusters) > 1), size=8, weight="bold", ha="right", va="center")
         ax.text(0.24, y, f"{counts[nodes].sum():,.0f}", size=8, ha="right", va="center")
         used = np.flatnonzero(sizes)
-        widths = 0.4 * sizes[used] / sizes.sum()
+        widths = 0.4 * sizes[used] / (largest if paint.title == "cluster" else sizes.sum())
         ax.barh(y, widths, 0.72, 0.27 + widths.cumsum() - widths, color=[paint.colors[at] for at in used])
     ax.set(xlim=(-1.02, 0.68), ylim=(n_branches - 0.2, -1.6), yticks=[])
     ax.set_xticks([-1, -0.5, 0], ["1", "0.5", "0"], size=8)

@@ -32,6 +32,7 @@ class Paint:
     colors: tuple[str, ...]
     shares: Array  # (nodes, colors)
     most_named: int = len(COLORS) + 2
+    isolates: bool = False  # the first colour is drawn as discs of its own, sized by its own counts
 
     @classmethod
     def of_mix(cls, mix: Mix, only: int | None = None) -> "Paint":
@@ -40,12 +41,11 @@ class Paint:
         counts, counted = mix.counts[:, own].toarray(), mix.counts.sum(axis=1)
         counts = np.column_stack([counts, counted - counts.sum(axis=1), mix.totals - counted])
         names = [*(printable(mix.levels[at], 30) for at in own), f"{len(mix.levels) - len(own):,} more", "blank"]
-        colors = [*(COLORS[at % len(COLORS)] for at in own), OTHER if only is None else BLANK, BLANK]
+        colors = [*(COLORS[at] if at < len(COLORS) else ink() for at in own), OTHER if only is None else BLANK, BLANK]
         used = np.flatnonzero((totals := counts.sum(axis=0)) >= 0.5)
         shares = counts[:, used] / np.maximum(mix.totals, 1e-30)[:, None]
-        return cls(
-            mix.name, tuple(f"{names[at]} ({totals[at]:,.0f})" for at in used), tuple(colors[at] for at in used), shares
-        )
+        named = tuple(f"{names[at]} ({totals[at]:,.0f})" for at in used)
+        return cls(mix.name, named, tuple(colors[at] for at in used), shares, isolates=only is not None)
 
     @classmethod
     def of_cut(cls, cut: Cut, counts: Array) -> "Paint":
@@ -65,7 +65,7 @@ class Paint:
 def draw_map(ground: Ground, cut: Cut, paint: Paint, ax: Axes | None = None) -> Axes:
     """The paper's moduli space: a disc for each occupied node, on the weighted graph."""
     ax = map_axes(ground.layout, ax)
-    _add_graph(ax, ground, paint, 1.0)
+    _add_graph(ax, ground, paint, 1)
     add_clusters(ax, ground.layout, cut)
     paint.add_legend(ax)
     return ax
@@ -142,14 +142,27 @@ def _add_graph(ax: Axes, ground: Ground, paint: Paint, alpha: float) -> None:
     centres = ground.layout.centres
     starts, ends = centres[ground.edges[:, 0]], centres[ground.edges[:, 1]]
     aside = (ends - starts)[:, ::-1] * [0.5, -0.5] * ground.widths[:, None]
+    faint = 0.35 if paint.isolates else alpha
     bars = np.stack([starts + aside, ends + aside, ends - aside, starts - aside], axis=1)
-    ax.add_collection(PolyCollection(list(bars), facecolors=_EDGE, linewidths=0, alpha=alpha, snap=False))
+    ax.add_collection(PolyCollection(list(bars), facecolors=_EDGE, linewidths=0, alpha=faint, snap=False))
 
-    nodes, parts = np.nonzero(paint.shares * ground.radii[:, None])
-    last, shares = paint.shares.cumsum(axis=1)[nodes, parts], paint.shares[nodes, parts]
-    turns = 2 * np.pi * np.linspace(last - shares, last, _RIM_POINTS, axis=1)
-    rims = np.stack([np.sin(turns), -np.cos(turns)], axis=2) * ground.radii[nodes, None, None]
-    wedges = list(np.pad(rims, ((0, 0), (0, 1), (0, 0))) + centres[nodes, None])
+    everywhere = np.ones((len(centres), 1))
     if alpha < 1:  # or the edges would show through
-        ax.add_collection(PolyCollection(wedges, facecolors=paper(), linewidths=0))
-    ax.add_collection(PolyCollection(wedges, facecolors=[paint.colors[at] for at in parts], linewidths=0, alpha=alpha))
+        _add_discs(ax, centres, ground.radii, everywhere, [paper()], 1)
+    if paint.isolates:
+        counts = ground.counts * paint.shares[:, 0]
+        radii = (counts > 0) * (0.12 + 0.31 * np.sqrt(counts / (counts.max() or 1)))
+        _add_discs(ax, centres, ground.radii, everywhere, [BLANK], alpha)
+        _add_discs(ax, centres, radii, everywhere, paint.colors, alpha)
+    else:
+        _add_discs(ax, centres, ground.radii, paint.shares, paint.colors, alpha)
+
+
+def _add_discs(ax: Axes, centres: Array, radii: Array, shares: Array, colors: Sequence[str], alpha: float) -> None:
+    """A pie on each node."""
+    nodes, parts = np.nonzero(shares * radii[:, None])
+    last = shares.cumsum(axis=1)[nodes, parts]
+    turns = 2 * np.pi * np.linspace(last - shares[nodes, parts], last, _RIM_POINTS, axis=1)
+    rims = np.stack([np.sin(turns), -np.cos(turns)], axis=2) * radii[nodes, None, None]
+    wedges = list(np.pad(rims, ((0, 0), (0, 1), (0, 0))) + centres[nodes, None])
+    ax.add_collection(PolyCollection(wedges, facecolors=[colors[at] for at in parts], linewidths=0, alpha=alpha))

@@ -5,10 +5,12 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], Arrow
 const darkness = matchMedia("(prefers-color-scheme: dark)");
 
 const cutCounts = () => Object.keys(data.cuts).map(Number);
+const hasLayer = (name) => Boolean({ edges: true, images: data.pictures, new: data.arrivals }[name]);
 let colors;
+let zoom = 1;
 
 function defaultView() {
-  const layers = { edges: true, images: data.pictures !== null, new: data.arrivals !== null };
+  const layers = { edges: true, images: hasLayer("images"), new: false };
   const color = data.labels ? "label" : "cluster";
   return { color, k: data.n_clusters, only: null, ...layers, verdict: "unfamiliar", group: null, theme: null, ...NOTHING_CHOSEN };
 }
@@ -19,7 +21,7 @@ function viewFromUrl() {
   const usual = defaultView();
   const oneOf = (name, choices) => choices.find((choice) => String(choice) === given.get(name)) ?? usual[name];
   const below = (name, limit) => (/^\d+$/.test(given.get(name)) && given.get(name) < limit ? Number(given.get(name)) : null);
-  const layer = (name) => usual[name] && given.get(name) !== "false";
+  const layer = (name) => hasLayer(name) && oneOf(name, [true, false]);
   const [k, list] = [oneOf("k", cutCounts()), oneOf("list", ["new"])];
   const [node, to, from] = ["node", "to", "from"].map((name) => below(name, data.ground.counts.length));
   return {
@@ -64,8 +66,10 @@ function cutAt(place) {
   change({ k, cluster: successors.length ? successors.reduce((a, b) => Math.min(a, b)) : null });
 }
 
+const currentRoute = () => (view.to === null ? null : routeBetween(view.node, view.to));
+const redrawMap = () => drawMap(colors, currentRoute());
+
 function draw() {
-  const route = view.to === null ? null : routeBetween(view.node, view.to);
   const before = $("panel").querySelector("h2")?.textContent;
   colors = coloring();
   document.documentElement.dataset.theme = view.theme ?? (darkness.matches ? "dark" : "light");
@@ -75,9 +79,9 @@ function draw() {
   for (const layer of ["edges", "images", "new"]) $(layer).checked = view[layer];
   $("edges").disabled = view.images || Boolean(colors.values);
   $("map").classList.toggle("picking", view.from !== null);
-  drawMap(colors, route);
+  redrawMap();
   refill($("legend"), legendOf(colors));
-  refill($("panel"), panelOf(colors, route));
+  refill($("panel"), panelOf(colors, currentRoute()));
   const title = $("panel").querySelector("h2").textContent;
   if (title !== before) [$("panel").scrollTop, $("spoken").textContent] = [0, title];
 }
@@ -105,7 +109,7 @@ function zoomBy(factor) {
   const place = [middle(frame.scrollLeft, frame.clientWidth), middle(frame.scrollTop, frame.clientHeight)];
   $("map").style.setProperty("--zoom", (zoom *= ratio));
   frame.scrollTo(...place);
-  draw();
+  redrawMap();
 }
 
 function onKey(event) {
@@ -143,13 +147,14 @@ function setUpControls() {
   $("cut").max = cutCounts().length - 1;
   $("cut").oninput = () => cutAt($("cut").value);
   for (const layer of ["edges", "images", "new"]) {
-    $(layer).parentElement.hidden = !defaultView()[layer];
+    $(layer).parentElement.hidden = !hasLayer(layer);
     $(layer).onchange = () => change({ [layer]: $(layer).checked });
   }
   $("larger").onclick = () => zoomBy(2);
   $("smaller").onclick = () => zoomBy(0.5);
   $("theme").onclick = () => change({ theme: document.documentElement.dataset.theme === "dark" ? "light" : "dark" });
   darkness.onchange = draw;
+  addEventListener("resize", redrawMap);
   addEventListener("keydown", onKey);
   addEventListener("hashchange", () => change(viewFromUrl()));
 }

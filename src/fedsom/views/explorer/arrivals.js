@@ -29,6 +29,12 @@ function arrivalSection(nodes, place) {
   return arrivalRows("New rows", rows, sum(nodes.map((node) => verdicts.totals[node])), `new-in-${place}`);
 }
 
+function arrivalsNotice() {
+  const { n_rows, verdicts } = data.arrivals.triage;
+  const words = html("span", html("b", counted(n_rows, "new row")), `, ${whole(verdicts.unfamiliar)} unfamiliar`);
+  return html("button.notice.between", { onclick: () => change({ new: true }) }, words, html("span", "Show \u2192"));
+}
+
 function arrivalsPanel() {
   const { triage, summary, verdicts, listing } = data.arrivals;
   const picked = pickedArrivals();
@@ -58,7 +64,7 @@ function groupLine({ number: group, n_rows, nearest_label, shifts }) {
   const isChosen = view.group === String(group);
   const value = (typical) => (typeof typical === "string" ? typical : number(typical));
   const shift = ({ column, before, after }) => {
-    return html("span.between.small.soft", html("span.clip", column), html("span.clip", `${value(before)} \u2192 ${value(after)}`));
+    return html("span.between.small.soft", html("span.clip", columnName(column)), html("span.clip", `${value(before)} \u2192 ${value(after)}`));
   };
   return html(
     "button.line.group",

@@ -15,7 +15,7 @@ function colorChoices() {
   const own = [["cluster", "Cluster"], ["density", "Density"], ["umatrix", "U-matrix"]];
   return {
     Map: [...(data.labels ? [["label", "Label"]] : []), ...own],
-    Columns: [...names].map((name) => [`column:${name}`, name]),
+    Columns: [...names].map((name) => [`column:${name}`, columnName(name)]),
   };
 }
 
@@ -29,7 +29,7 @@ function coloring() {
     return rampColoring("Rows on the node", Float64Array.from(data.ground.counts, (count) => count || NaN), true, whole);
   }
   const column = data.columns.columns.find(({ name }) => `column:${name}` === view.color);
-  if (!column.levels) return rampColoring(`Mean of ${column.name}`, column.means, column.is_logged, number);
+  if (!column.levels) return rampColoring(`Mean of ${columnName(column.name)}`, column.means, column.is_logged, number);
   const shares = allNodes().map((node) => (data.columns.sizes[node] ? sharesOn(column, [node])[1] : NaN));
   return rampColoring(column.name, shares, false, percent);
 }
@@ -76,7 +76,7 @@ function stepColor({ node, row }, colors) {
 
 function legendOf(colors) {
   const key = [
-    !colors.values && !view.images && "A disc grows with its node's rows.",
+    !colors.values && !view.images && `A disc grows with its node's rows${colors.only >= 0 ? " of this kind" : ""}.`,
     !colors.values && !view.images && view.edges && "Thicker edges cost less.",
     "Lines part the clusters.",
     view.new && `\u25c6 marks ${pickedArrivals().name}.`,

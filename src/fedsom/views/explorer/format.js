@@ -31,6 +31,9 @@ function printable(text) {
   return text.replace(/[\p{C}\p{Zl}\p{Zp}]/gu, (mark) => `\\u${mark.codePointAt(0).toString(16).padStart(4, "0")}`);
 }
 
+/** A table without a header has only numbers for names. */
+const columnName = (name) => (/^\d+( |$)/.test(name) ? `column ${name}` : name);
+
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const whole = (count) => WHOLE.format(count);

@@ -128,7 +128,7 @@ function shiftsBetween(from, to) {
     return { column, size, move, values: typicalValues(column, [[from], [to]]) };
   });
   const ranked = (a, b) => (Math.abs(a.size - b.size) > 1e-9 ? b.size - a.size : b.move - a.move);
-  return shifts.filter(({ size }) => size > 1e-9).sort(ranked);
+  return shifts.filter(({ size, move }) => size > 1e-9 && move > 1e-7).sort(ranked);
 }
 
 /** The steps as {node, row, distance}, and the distance straight across; null if an end is not in the table. */

@@ -7,9 +7,8 @@ const centreOf = (node) => lineOf(data.ground.layout.centres, node);
 const point = (x, y) => `${x.toFixed(3)},${y.toFixed(3)}`;
 const nSides = () => data.ground.layout.corners.shape[0];
 
-/** A size that looks about the same on the screen, however many nodes there are. */
-const textSize = () => Math.max(...data.ground.layout.box.slice(2)) / 54 / Math.sqrt(zoom);
-let zoom = 1;
+/** In the map's units, a size that is readable on the screen. */
+let textSize;
 
 function cornerOf(node, corner) {
   const [[x, y], [dx, dy]] = [centreOf(node), lineOf(data.ground.layout.corners, corner % nSides())];
@@ -19,8 +18,8 @@ function cornerOf(node, corner) {
 const cellShape = (node) => `M${range(nSides()).map((corner) => cornerOf(node, corner)).join("L")}Z`;
 
 /** A slice of a node's disc, between two fractions of a turn. */
-function wedgeShape(node, from, to) {
-  const [[x, y], r] = [centreOf(node), data.ground.radii[node]];
+function wedgeShape(node, from, to, r = data.ground.radii[node]) {
+  const [x, y] = centreOf(node);
   const rim = (turn) => point(x + r * Math.sin(2 * Math.PI * turn), y - r * Math.cos(2 * Math.PI * turn));
   const arc = (turn) => `A${point(r, r)} 0 0 1 ${rim(turn)}`;
   return `M${point(x, y)}L${rim(from)}${[1, 2, 3].map((third) => arc(from + ((to - from) * third) / 3)).join("")}Z`;
@@ -48,22 +47,26 @@ function merged(pairs, pathOf) {
   return [...shapes].map(([key, d]) => pathOf(key, d));
 }
 
-const painted = (pairs, spec = "path") => merged(pairs, (fill, d) => svg(spec, { d, style: { fill } }));
+const painted = (pairs, spec = "path") => merged(pairs, (color, d) => svg(spec, { d, fill: "currentColor", style: { color } }));
 
 function drawMap(colors, route) {
   const { counts, layout } = data.ground;
+  const { width, height } = $("map").getBoundingClientRect();
+  textSize = (width < 500 ? 9 : 11) * Math.max(layout.box[2] / (width || 600), layout.box[3] / (height || 600));
   const occupied = allNodes().filter((node) => counts[node]);
-  const cells = (nodes) => painted(nodes.map((node) => [colors.partsOf(node)[0][0], cellShape(node)]), "path.seam");
+  const cells = (nodes, spec) => painted(nodes.map((node) => [colors.partsOf(node)[0][0], cellShape(node)]), spec);
+  const outline = { d: outlineShape(allNodes(), (node) => cut().clusters[node]), opacity: route ? 0.3 : 1 };
   const showsTags = !route && (view.color === "cluster" || !(view.images || view.new));
   let nodes;
-  if (view.images) nodes = [svg("g.wash", cells(occupied)), mosaic()];
-  else if (colors.values) nodes = cells(allNodes());
-  else nodes = [view.edges && svg(colors.only >= 0 ? "g.faint" : "g", edges()), discs(occupied, colors)];
+  if (view.images) nodes = [svg("g.wash", cells(occupied, "path.seam")), mosaic()];
+  else if (colors.values) nodes = [cells(allNodes(), "path.tile"), svg("path.outline.halo", outline)];
+  else if (colors.only >= 0) nodes = [view.edges && svg("g.faint", edges()), isolatedDiscs(occupied, colors)];
+  else nodes = [view.edges && edges(), discs(occupied, colors)];
 
   setChildren($("map"), [
-    layout.captions.map(({ text, x, y }) => svg("text", { x, y, "font-size": Math.min(textSize(), 0.8) }, text)),
+    layout.captions.map(({ text, x, y }) => svg("text", { x, y, "font-size": Math.min(textSize, 0.8) }, text)),
     svg(view.new || route ? "g.faint" : "g", nodes),
-    svg("path.outline", { d: outlineShape(allNodes(), (node) => cut().clusters[node]), opacity: route ? 0.3 : 1 }),
+    svg("path.outline", outline),
     view.new && !route && arrivalMarks(),
     view.cluster !== null && clusterFocus(),
     showsTags && [...cut().tagged].map(clusterTag),
@@ -88,6 +91,15 @@ function discs(nodes, colors) {
   return painted(wedges);
 }
 
+/** One level's own discs, sized by its own counts, so that a rare family shows even inside crowded nodes. */
+function isolatedDiscs(nodes, { mix, only, colorOf }) {
+  const counts = levelByNode(mix, only);
+  const most = counts.reduce((a, b) => Math.max(a, b));
+  const disc = (node) => [colorOf(only), wedgeShape(node, 0, 1, 0.12 + 0.31 * Math.sqrt(counts[node] / most))];
+  const behind = nodes.map((node) => [colorOf(-1), wedgeShape(node, 0, 1)]);
+  return painted([...behind, ...nodes.filter((node) => counts[node]).map(disc)]);
+}
+
 function clusterFocus() {
   const isInside = (node) => cut().clusters[node] === view.cluster;
   return [
@@ -97,7 +109,7 @@ function clusterFocus() {
 }
 
 function tag(spec, attributes, [x, y], text) {
-  const size = textSize();
+  const size = textSize;
   const [width, height] = [size * Math.max(1.45, 0.45 + 0.6 * text.length), size * 1.45];
   const pill = svg("rect", { x: x - width / 2, y: y - height / 2, width, height, rx: height / 2 });
   return svg(spec, attributes, pill, svg("text", { x, y, "font-size": size }, text));
@@ -112,7 +124,7 @@ function routeMarks({ steps }, colors) {
   const d = `M${nodes.map((node) => point(...centreOf(node))).join("L")}`;
   const ring = (step) => {
     const [cx, cy] = centreOf(step.node);
-    return svg("circle", { cx, cy, r: textSize() * 1.15, style: { fill: stepColor(step, colors) } });
+    return svg("circle", { cx, cy, r: textSize * 1.15, style: { fill: stepColor(step, colors) } });
   };
   return [
     svg("path.route.halo", { d }),
@@ -142,8 +154,8 @@ function groupTags() {
     taken.add(node);
     const [x, y] = centreOf(node);
     const [left, top, width] = data.ground.layout.box;
-    const inward = Math.max(left + textSize() * 1.2, Math.min(left + width - textSize() * 1.2, x));
-    const lift = (0.4 + 0.7 * textSize()) * (y < top + 1 + 1.5 * textSize() ? -1 : 1);
+    const inward = Math.max(left + textSize * 1.2, Math.min(left + width - textSize * 1.2, x));
+    const lift = (0.4 + 0.7 * textSize) * (y < top + 1 + 1.5 * textSize ? -1 : 1);
     return tag("g.tag", { "data-choice": JSON.stringify({ group }) }, [inward, y - lift], `G${group}`);
   });
 }
@@ -164,7 +176,7 @@ function paintMosaic() {
   const scale = Math.min(MOSAIC_CELL, MOSAIC_SIDE / Math.max(width, height));
   const canvas = html("canvas", { width: Math.round(width * scale), height: Math.round(height * scale) });
   const pen = Object.assign(canvas.getContext("2d"), { imageSmoothingEnabled: false });
-  const [w, h] = [columns, rows].map((side) => ((nSides() === 6 ? 0.72 : 0.84) * side) / Math.max(rows, columns));
+  const [w, h] = [columns, rows].map((side) => ((nSides() === 6 ? 0.72 : 0.8) * side) / Math.max(rows, columns));
   const scratch = html("canvas");
   const drawn = new Set();
   data.pictures.owners.forEach((owner, picture) => {

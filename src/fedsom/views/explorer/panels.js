@@ -32,12 +32,13 @@ function overviewPanel(colors) {
       const parts = mixOn(mix, nodes);
       return clusterLine(cluster, rowsIn(nodes), mixBar(parts), html("span.clip.soft.small", mixWords(mix, parts)));
     }
-    const words = ({ column, name, typical }) => `${name}: ${typical[0]}${column.levels ? "" : ` against ${typical[1]}`}`;
+    const words = ({ column, name, typical }) => `${columnName(name)}: ${typical[0]}${column.levels ? "" : ` against ${typical[1]}`}`;
     return clusterLine(cluster, rowsIn(nodes), differences(nodes, 2).map((d) => html("span.clip.soft.small", words(d))));
   }
   const keys = [["\u2190\u2191\u2193\u2192", "move"], ["c", "cluster"], ["p", "path"], ["[ ]", "cut"], ["/", "search"], ["Esc", "back"]];
   const hint = `Click a node or a cluster.${data.routes ? " Shift-click a second node for the path between them." : ""}`;
   return [
+    data.arrivals && arrivalsNotice(),
     heading(counted(view.k, "cluster"), hint),
     html("div", { style: { marginTop: "12px" } }, clusterHead(mix?.name ?? "what sets it apart")),
     paged(range(view.k), line, 12),
@@ -45,8 +46,14 @@ function overviewPanel(colors) {
     html("h3", "About this page"),
     html("ul.soft", { id: "notes" }, data.notes.map((text) => html("li", text))),
     html("h3", "Keys"),
-    html("p.soft", keys.map(([key, action]) => [html("kbd", key), `\u00a0${action} \u2002`])),
+    html("p.keys.soft", keys.map(([key, action]) => html("span", html("kbd", key), ` ${action}`))),
   ];
+}
+
+/** Images, or a row that was searched for, say more than the columns do. */
+function detailSections(nodes, fileName, colors) {
+  const sections = [differenceSection(nodes), memberSection(nodes, fileName, colors)];
+  return data.pictures || view.row !== null ? sections.reverse() : sections;
 }
 
 function nodePanel(node, colors) {
@@ -64,9 +71,7 @@ function nodePanel(node, colors) {
     view.to !== null && html("p", `This page has no path from here to node ${view.to}: it lists no row of one of them.`),
     view.new && arrivalSection([node], `node-${node}`),
     mixSections([node]),
-    view.row !== null && memberSection([node], `node-${node}`, colors),
-    differenceSection([node]),
-    view.row === null && memberSection([node], `node-${node}`, colors),
+    detailSections([node], `node-${node}`, colors),
     data.columns.sizes[node] > 0 && commandLine(`explain MAP node:${node}`),
   ];
 }
@@ -79,8 +84,7 @@ function clusterPanel(cluster, colors) {
     heading(`Cluster ${cluster}`, `${size} on ${counted(nOccupied, "node")} \u00b7 one of ${whole(view.k)}`, back),
     view.new && arrivalSection(nodes, `cluster-${cluster}`),
     mixSections(nodes),
-    differenceSection(nodes),
-    memberSection(nodes, `cluster-${cluster}`, colors),
+    detailSections(nodes, `cluster-${cluster}`, colors),
     view.k === data.n_clusters && view.k > 1 && commandLine(`explain MAP cluster:${cluster}`),
   ];
 }
@@ -125,7 +129,7 @@ function pathPanel({ steps, direct }, colors) {
     const name = html(
       "span.level",
       labelAt(row) && [dot(levelColor(data.labels?.levels.indexOf(labelAt(row)) ?? -1)), html("b.clip", { style: { flex: "0 1 auto" } }, labelAt(row))],
-      html("span.id.soft.clip", { title: id }, id),
+      html("span.id.soft.clip", { title: id }, /^\d+$/.test(id) ? `row ${id}` : id),
     );
     const where = html("span.soft.small", i > 0 && `hop ${distance.toFixed(2)} \u00b7 `,
       html("button.link", { onclick: () => choose({ node }) }, `node ${node}`));

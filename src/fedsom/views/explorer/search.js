@@ -6,7 +6,7 @@ const MOST_FOUND = 8; // of each kind
 function search(query) {
   const [, prefix, rest] = /^(?:(id|label|column|node|cluster):)?\s*(.*)$/is.exec(query.trim());
   const wanted = rest.toLowerCase();
-  const finders = { label: findLevels, column: findColumns, id: findIds, node: findNode, cluster: findCluster };
+  const finders = { label: findLevels, cluster: findCluster, node: findNode, id: findIds, column: findColumns };
   const chosen = prefix ? [finders[prefix.toLowerCase()]] : Object.values(finders);
   return wanted ? chosen.flatMap((find) => find(wanted)) : [];
 }
@@ -27,8 +27,10 @@ function findLevels(wanted) {
 }
 
 function findColumns(wanted) {
-  const names = colorChoices().Columns.map(([, name]) => name);
-  return matching(names, wanted).map((text) => ({ text, kind: "column", changes: { color: `column:${text}`, only: null } }));
+  const keys = new Map(colorChoices().Columns.map(([key, name]) => [name, key]));
+  return matching([...keys.keys()], wanted).map((text) => {
+    return { text, kind: "column", changes: { color: keys.get(text), only: null } };
+  });
 }
 
 function findIds(wanted) {

@@ -5,8 +5,11 @@ const MOST_LEVEL_BARS = 8;
 
 const dot = (color) => html("span.dot", { style: { background: color } });
 const link = (text, onclick) => html("button.link.clip", { onclick, title: text }, text);
-const columnLink = (column, text = column.name) => link(text, () => change({ color: `column:${column.name}`, only: null }));
-const commandLine = (words) => html("code.command", { title: "The same on the command line" }, `fedsom ${words}`);
+const commandLine = (words) => !data.is_shareable && html("code.command", { title: "Ask the map itself" }, `fedsom ${words}`);
+
+function columnLink({ name }, text = name) {
+  return link(columnName(text), () => change({ color: `column:${name}`, only: null }));
+}
 
 function heading(title, subtitle, close) {
   const closer = close && html("button", { onclick: close, title: "Back (Esc)", "aria-label": "Back" }, "\u00d7");
@@ -81,7 +84,7 @@ function differenceSection(nodes) {
   const found = differences(nodes, 24);
   const line = ({ column, name, auc, typical, alike, inside, outside }) => {
     const others = alike.length > 1 ? ` and ${alike.length - 1} more` : "";
-    const same = alike.length > 0 && html("span.clip.soft.small", { title: alike.join(", ") }, `like ${alike[0]}${others}`);
+    const same = alike.length > 0 && html("span.clip.soft.small", { title: alike.join(", ") }, `like ${columnName(alike[0])}${others}`);
     return html(
       "div.line.difference",
       html("div", columnLink(column, name), same),
@@ -140,7 +143,8 @@ function rowSection({ title, listing, pictures, rows, total, fileName, shown, ex
     return html(`div.line.member${isMarked ? ".marked" : ""}`, cell("span.id.clip", idAt(row)), cells);
   };
   const pictured = new Set(pictures?.owners);
-  const picture = (row) => thumbnail(pictures, row, textAt(listing, "label", row) ?? "", idAt(row));
+  const caption = (label) => (label ? `${listing === data.members ? "" : "near "}${label}` : "");
+  const picture = (row) => thumbnail(pictures, row, caption(textAt(listing, "label", row)), idAt(row));
   const count = rows.length < total - 0.5 ? `${whole(rows.length)} of ${whole(total)} listed` : counted(rows.length, "row");
   return [
     html("h3", title, html("span.soft", `${count} \u00b7 `, html("button.link", { onclick: download }, "Download CSV"))),

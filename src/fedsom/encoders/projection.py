@@ -1,10 +1,12 @@
 """A fitted linear map: what PCA and SPML store in an atlas."""
 
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
 from fedsom.base.archive import expect
+from fedsom.base.errors import FedsomError, check_count
 from fedsom.base.matrices import Array, Matrix, blocks, sample_positions
 from fedsom.base.pca import principal_axes
 
@@ -37,6 +39,9 @@ class Projection:
 
 def fit_pca(rows: Matrix, n_components: int, weights: Array | None = None, whiten: float = 0.0) -> Projection:
     """PCA on a bounded sample. Each axis is divided by its deviation to the power `whiten`."""
+    check_count("n_components", n_components)
+    if not (isinstance(whiten, Real) and 0 <= whiten <= 1):
+        raise FedsomError(f"whiten must be a number from 0 to 1; got {whiten!r}.")
     size = max(4000, _SAMPLE_CELLS * rows.shape[0] // max(rows.size, 1))
     at = sample_positions(rows.shape[0], size, np.random.default_rng(0))
     mean, axes, deviations = principal_axes(rows[at], n_components, None if weights is None else weights[at])

@@ -6,7 +6,7 @@ import typer
 import typer.core
 
 import fedsom
-from fedsom.cli import asking, making, pictures, sites
+from fedsom.cli import asking, making, pictures, sites, tuning
 
 typer.core.HAS_RICH = False  # help is plain, which is faster, and Typer would still escape it for Rich
 app = typer.Typer(
@@ -40,7 +40,7 @@ for command in (
     *(making.demo, making.inspect, making.fit),
     *(asking.place, asking.path, asking.neighbors, asking.explain, asking.evaluate, asking.info),
     *(pictures.report, pictures.plot),
-    *(making.add, making.cut, making.extract, sites.glue),
+    *(making.add, making.cut, tuning.tune, making.extract, sites.glue),
 ):
     app.command()(command)
 app.add_typer(sites.site, name="site")

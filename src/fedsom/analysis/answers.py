@@ -34,7 +34,7 @@ class Path(Printable):
     notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        rows = []
+        rows: list[tuple[object, ...]] = []
         for step in self.steps:
             first, *others = [*map(str, step.shifts[:3])] or [""]
             rows.append(
@@ -45,7 +45,7 @@ class Path(Printable):
         return "\n".join(
             [
                 aligned(("id", "label", "node", "cluster", "hop", "what shifts"), rows),
-                f"{len(self.steps) - 1} hops. The largest is {largest:.2f}; going straight is {self.direct_distance:.2f}.",
+                f"Hops: {len(self.steps) - 1}. Largest: {largest:.2f}. Direct distance: {self.direct_distance:.2f}.",
                 *map(printable, self.notes),
             ]
         )

@@ -9,7 +9,6 @@ from fedsom.base.matrices import Array
 
 NEIGHBORS = 8
 FALSE_ALARMS = 0.02
-_AVERAGED = 3
 _PRECISION, _LEAST_CONFIDENCE = 0.965, 0.6
 
 
@@ -17,7 +16,7 @@ _PRECISION, _LEAST_CONFIDENCE = 0.965, 0.6
 class Calibration:
     """What rows of the fitted table scored when they were left out."""
 
-    remoteness: Array  # rising; the quantiles at evenly spaced shares, ends excluded
+    remoteness: Array  # distances to the nearest other row, rising: the quantiles at evenly spaced shares
     least_confidence: float = _LEAST_CONFIDENCE  # for the verdict "known"
 
     def __post_init__(self) -> None:
@@ -30,12 +29,8 @@ class Calibration:
         step = 100 / len(known)
         # With few known rows, the step is coarse: twice the largest known distance must still count as unfamiliar.
         beyond = 100 - step * (known[-1] / np.maximum(remoteness, max(known[-1], 1e-30))) ** 6
-        return np.where(remoteness > known[-1], beyond, np.interp(remoteness, known, step * np.arange(len(known))))
-
-
-def remoteness(squared: Array) -> Array:
-    """From squared distances to the nearest rows. One row may be a stray itself, so the next two count as well."""
-    return np.asarray(np.sqrt(squared[:, :_AVERAGED]).mean(axis=1))
+        within = np.interp(remoteness, known, step * np.arange(len(known)))
+        return np.asarray(np.where(remoteness > known[-1], beyond, within))
 
 
 def confidence(squared: Array, labels: Array) -> Array:

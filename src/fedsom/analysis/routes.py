@@ -9,6 +9,7 @@ from scipy.sparse import csgraph
 from fedsom.base.matrices import Array, Matrix, dense, squared_norms
 
 ALL_PAIRS, _CANDIDATES = 1100, 30
+_POWERS, _SMALL_STEP, _JUDGED_POINTS = (2.0, 3.0, 4.0, 6.0, 8.0), 0.6, 500
 
 
 @dataclass(frozen=True)
@@ -32,29 +33,45 @@ class Graph:
         return route[::-1]
 
 
-def smooth_graph(points: Matrix, power: float = 2.0, hubs: tuple[int, ...] = ()) -> Graph:
+def smooth_graph(points: Matrix, power: float, hubs: tuple[int, ...] = ()) -> Graph:
     """Any two points may be joined, at their distance to the `power`. No route has a hop longer than going straight.
 
     Among many points, only near ones, a spanning tree, and the `hubs` with every point are joined.
     """
-    n_points = points.shape[0]
-    if isinstance(points, np.ndarray):
-        points = points.astype(np.float64) - np.median(points, axis=0)
-    else:
-        points = points.astype(np.float64)
-    lengths = squared_norms(points)
-
-    def squared_from(at: Array) -> Array:
-        return np.asarray(np.maximum(lengths[at, None] + lengths - 2 * dense(points[at] @ points.T), 0))
-
-    if n_points <= ALL_PAIRS:
-        edges = np.column_stack(np.triu_indices(n_points, 1))
-        squared = squared_from(np.arange(n_points))[edges[:, 0], edges[:, 1]]
+    if points.shape[0] <= ALL_PAIRS:
+        edges = np.column_stack(np.triu_indices(points.shape[0], 1))
+        squared = squared_distances(points)[edges[:, 0], edges[:, 1]]
     else:
         edges = _candidate_edges(points, hubs)
-        parts = np.array_split(edges, 1 + len(edges) * (points.size // n_points) // 2**22)
+        parts = np.array_split(edges, 1 + len(edges) * (points.size // points.shape[0]) // 2**22)
         squared = np.concatenate([squared_norms(points[part[:, 0]] - points[part[:, 1]]) for part in parts])
-    return Graph.of(edges, (squared / (squared.max(initial=0) or 1)) ** (power / 2), n_points)
+    return Graph.of(edges, (squared / (squared.max(initial=0) or 1)) ** (power / 2), points.shape[0])
+
+
+def natural_power(points: Matrix) -> float:
+    """2, unless the points are all so nearly equally far apart, as images are, that routes would just go straight."""
+    points = points[:: 1 + points.shape[0] // _JUDGED_POINTS]
+    squared, starts = squared_distances(points), np.arange(0, points.shape[0], 1 + points.shape[0] // 8)
+    for power in _POWERS:
+        before, at = (
+            smooth_graph(points, power).predecessors(starts),
+            np.tile(np.arange(len(squared)), (len(starts), 1)),
+        )
+        largest = np.zeros(at.shape)
+        while ((step := np.take_along_axis(before, at, axis=1)) >= 0).any():
+            step = np.where(step >= 0, step, at)
+            largest, at = np.maximum(largest, squared[at, step]), step
+        if np.median(largest / np.maximum(squared[starts], 1e-30)) <= _SMALL_STEP**2:
+            break
+    return power
+
+
+def squared_distances(points: Matrix) -> Array:
+    points = points.astype(np.float64)
+    if isinstance(points, np.ndarray):
+        points -= points.mean(axis=0)
+    lengths = squared_norms(points)
+    return np.asarray(np.maximum(lengths[:, None] + lengths - 2 * dense(points @ points.T), 0))
 
 
 def _candidate_edges(points: Matrix, hubs: tuple[int, ...]) -> Array:

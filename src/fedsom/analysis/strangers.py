@@ -1,7 +1,5 @@
 """Making sense of unfamiliar rows: which belong together, and whether one column is to blame."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -32,8 +30,8 @@ def group_strangers(rows: Matrix, to_known: Array) -> Array:
     return np.where(sizes[islands] >= _SMALLEST_GROUP, number[islands], -1)
 
 
-def culprit(schema: Schema, rows: Matrix, known: Matrix, is_unfamiliar: Callable[[Array], Array]) -> str | None:
-    """The column without which most of these rows would be familiar, as after a change of unit."""
+def culprit(schema: Schema, rows: Matrix, known: Matrix, reach: float) -> str | None:
+    """The column without which most of these rows would be within `reach` of a known row, as after a change of unit."""
     rows = rows[:: 1 + rows.shape[0] // _TRIAL_ROWS]
     gaps = rows - known[nearest(rows, known)[0][:, 0]]
     _, column_of = np.unique([feature.column for feature in schema.features], return_inverse=True)
@@ -42,7 +40,7 @@ def culprit(schema: Schema, rows: Matrix, known: Matrix, is_unfamiliar: Callable
     best, name = 0.3, None
     for suspect in dict.fromkeys(at for blame in blames for at in np.argsort(-blame)[:_SUSPECTS]):
         if len(kept := np.flatnonzero(column_of != suspect)):
-            still = is_unfamiliar(nearest(rows[:, kept], known[:, kept], NEIGHBORS)[1]).mean()
+            still = (nearest(rows[:, kept], known[:, kept])[1] > reach**2).mean()
             if still < best:
                 best, name = still, schema.features[int(np.argmax(column_of == suspect))].column
     return name

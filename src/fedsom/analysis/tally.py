@@ -40,11 +40,12 @@ class Tally:
 
     def majority(self) -> tuple[Array, Array]:
         """Each node's commonest level (-1 if it has none), and that level's share there."""
-        totals = self.counts.sum(axis=1)
-        if not self.levels:
-            return np.full(len(totals), -1), np.zeros(len(totals))
-        most = self.counts.max(axis=1).toarray().ravel()
-        return np.where(totals > 0, self.counts.argmax(axis=1), -1), most / np.maximum(totals, 1e-30)
+        cells, n_nodes = self.counts.tocoo(), self.counts.shape[0]
+        most, level = np.zeros(n_nodes), np.full(n_nodes, -1)
+        np.maximum.at(most, cells.row, cells.data)
+        winning = np.flatnonzero((cells.data == most[cells.row]) & (cells.data > 0))[::-1]  # the first wins a tie
+        level[cells.row[winning]] = cells.col[winning]
+        return level, most / np.maximum(self.counts.sum(axis=1), 1e-30)
 
     def commonest(self, node: int, most: int = 3) -> dict[str, float]:
         """A node's commonest levels and their shares."""

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedsom.analysis.novelty import FALSE_ALARMS, NEIGHBORS, Calibration, confidence, least_confidence, remoteness
+from fedsom.analysis.novelty import FALSE_ALARMS, NEIGHBORS, Calibration, confidence, least_confidence
 from fedsom.base.display import Printable
 from fedsom.base.matrices import Array, Matrix, sample_positions
 
 _WORK, _TRIAL_ROWS = 1e10, (500, 3000)
-_FAMILIES = 12
+_FAMILIES, _SPARSE_COST = 12, 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,12 +51,14 @@ def calibrate(rows: Matrix, labels: Array) -> tuple[Calibration, Trust | None]:
     n_rows = rows.shape[0]
     if n_rows < 2:
         return Calibration(np.zeros(1)), None
-    size = int(np.clip(_WORK // max(rows.size, 1), *_TRIAL_ROWS))
+    size = int(
+        np.clip(_WORK // max(rows.size * (1 if isinstance(rows, np.ndarray) else _SPARSE_COST), 1), *_TRIAL_ROWS)
+    )
     trial = sample_positions(n_rows, size, np.random.default_rng(0))
     index, squared, families = _nearest_by_family(rows, labels, trial)
-    remote = remoteness(_first(index, squared)[1][:, : n_rows - 1])
+    remote = np.sqrt(squared.min(axis=1))
     calibration, truth = Calibration(np.sort(remote)), labels[trial]
-    if (n_labelled := np.count_nonzero(labels >= 0)) < 2 or not (scored := truth >= 0).any():
+    if (n_labelled := int((labels >= 0).sum())) < 2 or not (scored := truth >= 0).any():
         return calibration, None
 
     def judge(at: Array, allowed: Array, n_allowed: int) -> tuple[Array, Array]:
@@ -70,8 +72,8 @@ def calibrate(rows: Matrix, labels: Array) -> tuple[Calibration, Trust | None]:
     for family in families:
         at, others = truth == family, (labels >= 0) & (labels != family)
         if at.sum() >= 3 and others.any():
-            apart = _first(index[at], np.where(labels[index[at]] != family, squared[at], np.inf))[1]
-            caught = calibration.percentile(remoteness(apart[:, : others.sum()])) > 100 * (1 - FALSE_ALARMS)
+            apart = np.sqrt(np.where(labels[index[at]] != family, squared[at], np.inf).min(axis=1))
+            caught = calibration.percentile(apart) > 100 * (1 - FALSE_ALARMS)
             fooled = ~caught & (judge(at, others, others.sum())[1] >= calibration.least_confidence)
             outcomes.append((caught.mean(), fooled.mean()))
     caught_share, fooled_share = np.mean(outcomes, axis=0).tolist() if outcomes else (None, None)

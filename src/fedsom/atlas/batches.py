@@ -95,6 +95,6 @@ def rebatched(parts: Iterable[Batch]) -> Iterator[Batch]:
 def _extractor_notes(schema: Schema, chunk: Chunk) -> Iterator[str]:
     if others := sorted(set(chunk.extractors) - set(schema.extractors)):
         yield (
-            f"The map was made from rows of {' and '.join(schema.extractors)}, but these come from {' and '.join(others)}. "
-            "Extractors differ in detail, so rows may look less familiar than they are."
+            f"The map was made from rows of {' and '.join(schema.extractors)}, but these come from "
+            f"{' and '.join(others)}. Extractors differ in detail, so rows may look less familiar than they are."
         )

@@ -13,7 +13,7 @@ from fedsom.atlas.batches import Batch, rebatched
 from fedsom.atlas.members import Members
 from fedsom.atlas.space import Space
 from fedsom.base.matrices import Array, Matrix
-from fedsom.base.progress import progress
+from fedsom.base.progress import counted, progress
 from fedsom.som.nodemap import NodeMap, gather, measured_as
 from fedsom.som.rows import LocalRows
 from fedsom.som.stats import NodeStats, node_stats
@@ -71,14 +71,9 @@ class StreamedRows:
         return self._sum("Counting all rows", partial(_census, node_map))
 
     def _sum(self, description: str, measure: Callable[[Space, Batch], S]) -> S:
-        def counted() -> Iterator[S]:
-            for total in self.table.over_parts(partial(_sum_part, measure, self.space, self.starts)):
-                advance(1)
-                if total is not None:
-                    yield total
-
         with progress(description, len(self.table.parts)) as advance:
-            return reduce(add, counted())
+            totals = self.table.over_parts(partial(_sum_part, measure, self.space, self.starts))
+            return reduce(add, filter(None, counted(totals, advance)))
 
 
 def _sum_part(

@@ -17,7 +17,7 @@ from fedsom.encoders.projection import fit_pca
 from fedsom.tables.schema import Schema
 
 PCA_WIDTH = 64
-_FEWEST_FOR_UMAP = 500
+_ROWS_FOR_UMAP = range(500, 150_000)  # fewer rows show no manifold; more take minutes where PCA takes seconds
 _CLASSES = {"umap": "UMAPEncoder", "image": "ImageEncoder", "neural": "NeuralEncoder", "spml": "SPML"}
 
 
@@ -32,7 +32,7 @@ def encoder_name(schema: Schema, n_rows: int, recipe: Recipe) -> str:
     may_hold_rows = recipe.keep_rows or recipe.public_rows
     if schema.image_shape:
         name, reason = "image", "the rows are images"
-    elif _is_measured_alike(schema) and n_rows >= _FEWEST_FOR_UMAP and may_hold_rows:
+    elif _is_measured_alike(schema) and n_rows in _ROWS_FOR_UMAP and may_hold_rows:
         name, reason = "umap", "the columns are on one scale, like pixels or an embedding"
     elif schema.width > 2 * PCA_WIDTH:
         name, reason = "pca", f"there are more than {2 * PCA_WIDTH} features"
@@ -56,7 +56,7 @@ def fit_space(
     if hasattr(recipe.encoder, "fit"):
         return _fit_transformer(schema, name, _unfitted(recipe.encoder), rows, labels, sites)
     if name == "none":
-        return _called(lambda: (Space(schema), rows), options, name)
+        return Space(schema), _called(lambda: rows, options, name)
     if name == "pca":
         model = _called(
             lambda n_components=PCA_WIDTH, whiten=0.0: fit_pca(rows, n_components, whiten=whiten), options, name

@@ -25,9 +25,7 @@ def evaluate(state: AtlasState, table: Table) -> Evaluation:
         n_seen += 0 if taught is None else int(np.isin(fingerprints(batch.rows), taught).sum())
         tally = counts if tally is None else tally + counts
     if n_seen:
-        log.warning(
-            f"SPML learnt from the labels of the map's own rows, and {n_seen:,} of these are such rows: the scores flatter it."
-        )
+        log.warning(f"SPML may have seen the labels of {n_seen:,} of these rows, so the scores flatter it.")
     scores = Evaluation(n_rows, state.n_clusters, distance / n_rows, n_apart / n_rows)
     if tally is None or not tally.counts.nnz:
         return scores

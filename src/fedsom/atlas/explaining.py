@@ -36,9 +36,8 @@ def explain(state: AtlasState, what: Any, against: Any = None, n_columns: int = 
     if not len(chosen.at) or not len(other.at):
         raise FedsomError(f"{chosen.title} and {other.title} leave nothing to compare: they are the same rows.")
     rng, schema = np.random.default_rng(0), state.space.schema
-    found = differences(
-        schema, *(_sample(side, side.rows(), _RANKED_ROWS, rng) for side in (chosen, other)), n_columns
-    )[0]
+    inside, outside = (_sample(side, side.rows(), _RANKED_ROWS, rng) for side in (chosen, other))
+    found = differences(schema, inside, outside, n_columns)[0]
     labels = Tally.of(chosen.source.names.labels.take(chosen.at), np.zeros(len(chosen.at), int), 1).commonest(0)
     rule = _rule(schema, chosen, other, rng)
     return Explanation(chosen.title, other.title, len(chosen.at), len(other.at), labels, tuple(found), rule)

@@ -10,9 +10,9 @@ from fedsom.analysis.tally import Tally
 from fedsom.analysis.trust import calibrate
 from fedsom.atlas.batches import Batch, prepared
 from fedsom.atlas.census import Census, StreamedRows
-from fedsom.atlas.encoding import fit_space
+from fedsom.atlas.encoding import encoder_name, fit_space
 from fedsom.atlas.members import Members, without_repeats
-from fedsom.atlas.recipe import Recipe
+from fedsom.atlas.recipe import MOST_WEIGHTS, Recipe
 from fedsom.atlas.state import AtlasState
 from fedsom.base.errors import FedsomError, listing
 from fedsom.base.matrices import Array, Matrix, sample_positions
@@ -34,6 +34,8 @@ def fit_state(table: Table, recipe: Recipe) -> AtlasState:
 
         return fit_without_rows(table, recipe)
     schema, found = find_schema(table, recipe)
+    if recipe.encoder == "auto" and recipe.like is None:
+        recipe = replace(recipe, encoder=encoder_name(schema, found.profile.n_rows, recipe))
     batch, streamed, starts = kept_rows(schema, found, table), found.rate < 1, found.part_starts
     del found
     (rows, row_of), names = without_repeats(batch.rows), batch.names
@@ -45,6 +47,11 @@ def fit_state(table: Table, recipe: Recipe) -> AtlasState:
     space, encoded = fit_space(schema, rows, np.where(hidden, -1, labels), recipe, site_of_row)
 
     settings, init = recipe.settings(rows.shape[0]), recipe.map_options.get("init", "pca")
+    if settings.lattice.size * encoded.shape[1] > MOST_WEIGHTS:
+        raise FedsomError(
+            f"{settings.lattice.size:,} nodes of {encoded.shape[1]:,} columns each are more than the limit of "
+            f"{MOST_WEIGHTS:,} weights. Use a smaller --shape, or --encoder pca."
+        )
     sample = LocalRows(encoded, None if len(row_of) == rows.shape[0] else np.bincount(row_of).astype(float))
     stream = StreamedRows(sample, space, prepared(schema, table), starts)
     if sites is not None:

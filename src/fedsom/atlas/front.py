@@ -112,7 +112,7 @@ class Atlas(Printable):
         return _frame(self.assignment_batches())
 
     def assignment_batches(self) -> Iterable[Mapping[str, Array | Text]]:
-        """The same in pieces. Rows that the atlas could not keep are read again from the table that it was fitted to."""
+        """The same in pieces. Rows that the atlas could not keep are read again from the fitted table."""
         from fedsom.atlas.placing import assign, assignments
 
         state = self.state_
@@ -151,11 +151,14 @@ class Atlas(Printable):
 
         return Placement(self.state_, as_table(new).with_roles(id=ids), false_alarms).triage()
 
-    def path(self, a: Any, b: Any, cost: str = "smooth", *, power: float = 2.0, sparse_cost: float = 1.0) -> Path:
+    def path(
+        self, a: Any, b: Any, cost: str = "smooth", *, power: float | None = None, sparse_cost: float = 1.0
+    ) -> Path:
         """Real rows from `a` to `b`, and the columns that shift at each hop.
 
-        "smooth" charges a hop its length to the `power`. "dispersion" follows the paper's graph, in which an edge at
-        a node of two rows or fewer costs `sparse_cost` (the paper has 0).
+        "smooth" charges a hop its length to the `power`: by default 2, or more where that would not give small steps.
+        "dispersion" follows the paper's graph, in which an edge at a node of two rows or fewer costs `sparse_cost`
+        (the paper has 0).
         """
         from fedsom.atlas.paths import find_path
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fedsom.analysis.routes import natural_power
 from fedsom.analysis.tally import Tally
 from fedsom.base.archive import expect, expect_indices
 from fedsom.base.matrices import Array, Matrix, stack
@@ -45,10 +46,7 @@ class Names:
     def id_text(self, at: Array | slice = slice(None)) -> Text:
         """The ids of some rows, with row numbers where they are blank."""
         ids = self.ids.take(at)
-        if (ids.codes >= 0).all():
-            return ids
-        both = Text.joined([ids, Text.of_numbers(self.positions[at])])
-        return Text(np.where(ids.codes >= 0, *both.codes.reshape(2, -1)), both.levels, both.integers)
+        return ids if (ids.codes >= 0).all() else Text.where(ids.codes >= 0, ids, Text.of_numbers(self.positions[at]))
 
     def id_values(self, at: Array | slice = slice(None)) -> Array:
         return self.id_text(at).typed_values() if self.ids.levels else self.positions[at]
@@ -114,6 +112,10 @@ class Members:
         """For each occupied node in order, the member nearest its weight."""
         order = np.lexsort((self.gaps, self.nodes))
         return np.asarray(self.first_members[order[np.diff(self.nodes[order], prepend=-1) != 0]])
+
+    @cached_property
+    def path_power(self) -> float:
+        return natural_power(self.rows[self.row_of[self.representatives()]])
 
 
 def without_repeats(rows: Matrix) -> tuple[Matrix, Array]:

@@ -40,18 +40,18 @@ class Stop:
 
 
 def find_path(
-    state: AtlasState, start: Any, end: Any, cost: str = "smooth", power: float = 2.0, sparse_cost: float = 1.0
+    state: AtlasState, start: Any, end: Any, cost: str = "smooth", power: float | None = None, sparse_cost: float = 1.0
 ) -> Path:
     stops, notes = find_stops(state, start, end, cost, power, sparse_cost)
     return describe_path(state, stops, cost, notes)
 
 
 def find_stops(
-    state: AtlasState, start: Any, end: Any, cost: str = "smooth", power: float = 2.0, sparse_cost: float = 1.0
+    state: AtlasState, start: Any, end: Any, cost: str = "smooth", power: float | None = None, sparse_cost: float = 1.0
 ) -> tuple[list[Stop], tuple[str, ...]]:
     """The members on the path, and notes on its ends."""
     check_choice("cost", cost, COSTS)
-    if not (1 <= power <= 16 and 0 <= sparse_cost <= 1e9):
+    if not ((power is None or 1 <= power <= 16) and 0 <= sparse_cost <= 1e9):
         raise FedsomError(f"power must be from 1 to 16 and sparse_cost 0 or more; got {power} and {sparse_cost}.")
     members, ends = state.need_members("a path"), [select(state, what, "a path") for what in (start, end)]
     for chosen in ends:
@@ -69,7 +69,9 @@ def find_stops(
     points, place = without_repeats(stack([members.rows[members.row_of[between]], end_rows]))
     a, b = place[-2:].tolist()
     if cost == "smooth":
-        passed = between[np.array(smooth_graph(points, power, hubs=(a, b)).route(a, b)[1:-1], int)]
+        passed = between[
+            np.array(smooth_graph(points, power or members.path_power, hubs=(a, b)).route(a, b)[1:-1], int)
+        ]
     else:
         between = between[~np.isin(place[:-2], (a, b))]
         lattice = Graph.of(*edge_costs(state.node_map, state.stats, sparse_cost), state.node_map.lattice.size)

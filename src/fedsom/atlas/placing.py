@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fedsom.analysis.answers import Group, Triage
-from fedsom.analysis.novelty import FALSE_ALARMS, remoteness
+from fedsom.analysis.novelty import FALSE_ALARMS
 from fedsom.analysis.shifts import feature_shifts
 from fedsom.analysis.strangers import culprit, group_strangers
 from fedsom.atlas.batches import read_batches
@@ -128,15 +128,11 @@ class Placement:
             )
 
     def _culprit(self) -> str | None:
-        state, limit = self._state, 100 * (1 - self._false_alarms)
-
-        def is_unfamiliar(squared: Array) -> Array:
-            if state.calibration is not None:
-                return state.calibration.percentile(remoteness(squared)) > limit
-            assert state.landmarks is not None
-            return state.landmarks.calibration.percentile(np.sqrt(squared[:, 0])) > limit
-
-        return culprit(state.space.schema, stack(self._strangers.rows), known_rows(state), is_unfamiliar)
+        state = self._state
+        calibration = state.calibration or (state.landmarks.calibration if state.landmarks else None)
+        assert calibration is not None
+        reach = float(np.quantile(calibration.remoteness, 1 - self._false_alarms))
+        return culprit(state.space.schema, stack(self._strangers.rows), known_rows(state), reach)
 
 
 def assignments(state: AtlasState, names: Names, nodes: Array) -> Columns:

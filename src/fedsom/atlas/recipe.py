@@ -9,6 +9,7 @@ from fedsom.base.errors import FedsomError, check_choice, check_count
 from fedsom.som.settings import MapSettings
 
 ENCODERS = ("auto", "none", "pca", "umap", "image", "neural", "spml")
+MOST_NODES, MOST_WEIGHTS = 40_000, 30_000_000
 _LONGEST_AUTOMATIC_SIDE = 30
 
 
@@ -39,7 +40,7 @@ class Recipe:
         check_count("min_count", self.min_count)
         if self.like is not None and (self.encoder != "auto" or self.encoder_options):
             raise FedsomError("A map like another takes that one's encoder. Leave the encoder out.")
-        self.settings(1)
+        check_count("The number of nodes", self.settings(1).lattice.size, high=MOST_NODES)
 
     def settings(self, n_rows: int) -> MapSettings:
         """The automatic shape has about 5 sqrt(rows) nodes, which leaves a node enough rows to describe."""

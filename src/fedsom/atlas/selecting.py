@@ -82,17 +82,16 @@ def find_id(names: Names, value: str, where: str) -> Array:
     ids = names.ids
     if value in ids.levels:
         return np.flatnonzero(ids.codes == ids.levels.index(value))[:1]
-    if value.isdecimal() and len(value) < 19:
-        if len(numbered := np.flatnonzero((names.positions == int(value)) & (ids.codes < 0))):
-            return numbered[:1]
+    number = int(value) if value.isdecimal() and len(value) < 19 else -1
+    if len(numbered := np.flatnonzero((names.positions == number) & (ids.codes < 0))):
+        return numbered[:1]
     start = value.casefold()
     matches = [code for code, level in enumerate(ids.levels) if level.casefold().startswith(start)]
     if len(matches) == 1:
         return np.flatnonzero(ids.codes == matches[0])[:1]
     if matches:
-        raise FedsomError(
-            f"{len(matches):,} ids start with {value[:80]!r}: {listing((ids.levels[m] for m in matches), 3)}. Give more of it."
-        )
+        some = listing(ids.levels[code] for code in matches[:3])
+        raise FedsomError(f"{len(matches):,} ids start with {value[:80]!r}, such as {some}. Give more of it.")
     raise FedsomError(
         f"There is no id {value[:80]!r} in {where}. Its ids are like {listing(names.id_values(slice(2)))}."
     )

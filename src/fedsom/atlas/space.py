@@ -57,6 +57,6 @@ class Space:
     def check_storable(self) -> None:
         if isinstance(self.encoder, ForeignModel):
             raise FedsomError(
-                f"This atlas cannot be saved: its encoder, {self.name}, is not fedsom's, and only pickle could store it. "
-                "Use one of fedsom's encoders, or transform the rows first and fit with encoder=None."
+                f"This atlas cannot be saved: its encoder, {self.name}, is not fedsom's, and only pickle could "
+                "store it. Use one of fedsom's encoders, or transform the rows first and fit with encoder=None."
             )

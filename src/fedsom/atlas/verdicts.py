@@ -1,10 +1,10 @@
 """Judging a batch of new rows against what the atlas knows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedsom.analysis.novelty import NEIGHBORS, Calibration, confidence, remoteness
+from fedsom.analysis.novelty import NEIGHBORS, Calibration, confidence
 from fedsom.atlas.batches import Batch
 from fedsom.atlas.members import Members, Names, without_repeats
 from fedsom.atlas.state import AtlasState
@@ -51,15 +51,12 @@ def judge(state: AtlasState, batch: Batch, false_alarms: float) -> Judged:
     if state.members is not None and state.calibration is not None:
         found, squared = nearest(rows, state.members.rows, NEIGHBORS)
         is_copy = _are_equal(rows, state.members.rows, found[:, 0], squared[:, 0])
-        own = np.where(is_copy, 0.0, state.calibration.percentile(remoteness(squared)))
+        own = np.where(is_copy, 0.0, state.calibration.percentile(np.sqrt(squared[:, 0])))
         if (state.members.row_labels >= 0).any():
             # A row that only other sites have met keeps the label that they shared for its node.
             by_rows = (own <= limit) | (labels.codes < 0) | (state.landmarks is None) | (not state.label_counts.levels)
             codes, confident = _nearest_labels(state.members, state.calibration, rows, found, squared)
-            both = Text.joined([Text(codes, state.members.names.labels.levels), labels])
-            labels = Text(
-                np.where(by_rows, *both.codes.reshape(2, -1)), both.levels, state.members.names.labels.integers
-            )
+            labels = Text.where(by_rows, replace(state.members.names.labels, codes=codes), labels)
             sure = np.where(by_rows, confident & (own <= limit), sure)
         novelty = np.minimum(novelty, own)
     verdicts = np.select([is_copy, novelty > limit, sure], [DUPLICATE, UNFAMILIAR, KNOWN], AMBIGUOUS).astype(np.int8)

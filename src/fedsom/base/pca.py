@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedsom.base.matrices import Array, Matrix
+from fedsom.base.matrices import Array, Matrix, dense
 
 
 def principal_axes(
@@ -22,7 +22,10 @@ def principal_axes(
 
     n_axes = min(n_axes, n_rows, width)
     size = width if width <= (n_axes + 8) * min(iterations + 1, 3) else n_axes + 8  # few columns are cheaper whole
-    basis = np.eye(width) if size == width else np.random.default_rng(0).standard_normal((width, size))
+    if n_rows <= size < width:  # so few rows are a basis themselves
+        basis, iterations = np.linalg.qr((dense(rows) - offset).T)[0], 0
+    else:
+        basis = np.eye(width) if size == width else np.random.default_rng(0).standard_normal((width, size))
     for _ in range(iterations if size < width else 0):
         basis = np.linalg.qr(covariance_times(basis))[0]
     variances, turn = np.linalg.eigh(basis.T @ covariance_times(basis))

@@ -1,10 +1,12 @@
 """Notes and progress. The library is silent; a front end decides what to show."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from typing import TypeVar
 
+T = TypeVar("T")
 Advance = Callable[[int], None]
 Display = Callable[[str, int | None], AbstractContextManager[Advance]]
 
@@ -16,6 +18,12 @@ def progress(description: str, total: int | None = None) -> AbstractContextManag
     """Mark long work: `with progress("Training", 10) as advance: ...; advance(1)`."""
     display = _display.get()
     return display(description, total) if display else nullcontext(lambda _: None)
+
+
+def counted(items: Iterable[T], advance: Advance) -> Iterator[T]:
+    for item in items:
+        advance(1)
+        yield item
 
 
 @contextmanager

@@ -47,7 +47,7 @@ def path(
     cost: Annotated[
         str, typer.Option(metavar="smooth|dispersion", help="Small steps, or the paper's graph.")
     ] = "smooth",
-    power: Annotated[float, typer.Option(help="For smooth: higher gives more and smaller steps.")] = 2.0,
+    power: Annotated[float | None, option("For smooth: higher gives more and smaller steps. Usually 2.")] = None,
     sparse_cost: Annotated[float, typer.Option(help="For dispersion: the cost at near-empty nodes (paper: 0).")] = 1.0,
     as_json: AsJson = False,
 ) -> None:

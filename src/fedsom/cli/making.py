@@ -78,13 +78,19 @@ def fit(
     from fedsom.integrations.cluster import read_on
 
     check_outputs([output, assignments], [*data, config, like])
-    given = {"shape": shape, "encoder": encoder, "image_shape": image_shape, "random_state": seed, "n_sites": n_sites}
+    given: dict[str, Any] = {
+        "shape": shape,
+        "encoder": encoder,
+        "image_shape": image_shape,
+        "random_state": seed,
+        "n_sites": n_sites,
+    }
     given |= {"n_clusters": clusters and count_or_auto(clusters, "--clusters"), "min_count": min_count}
-    flags = {"like": like and load(like), "keep_rows": False if no_rows else None, "public_rows": public_rows or None}
-    options = {} if config is None else read_config(config)
+    given |= {"like": like and load(like), "keep_rows": False if no_rows else None, "public_rows": public_rows or None}
+    options: dict[str, Any] = {} if config is None else read_config(config)
     if encoder not in (None, options.get("encoder")):
         options.pop("encoder_options", None)
-    atlas = Atlas(**options | {name: value for name, value in (given | flags).items() if value is not None})
+    atlas = Atlas(**options | {name: value for name, value in given.items() if value is not None})
     with read_on(scheduler, table_of(data, reading | {"site": site})) as table:
         atlas.fit(table).save(output)
     if assignments is not None:

@@ -79,7 +79,8 @@ def table_of(data: list[Path], reading: dict[str, Any]) -> Any:
             raise FedsomError(f"--where takes COLUMN=VALUE, such as label=1; got {condition!r}.")
         where.setdefault(column.strip(), []).append(value.removeprefix("="))
     separator = "\t" if reading.get("separator") in ("tab", r"\t") else reading.get("separator")
-    return read_table(data, **reading | {"where": where, "separator": separator})
+    reading = reading | {"where": where, "separator": separator}
+    return read_table(data, **reading)
 
 
 def open_map(path: Path) -> "AtlasState":

@@ -1,5 +1,6 @@
 """Arrow columns to a chunk. CSV, Parquet, JSON Lines, workbooks and frames all pass through here."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -18,13 +19,16 @@ from fedsom.tables.names import distinct_names
 from fedsom.tables.options import Reading
 from fedsom.tables.text import Text, number_text
 
-_NO_NUMBER = pa.array(sorted(cells.NO_NUMBER))
+_NO_NUMBER = f"^({'|'.join(map(re.escape, cells.NO_NUMBER))})$"
+_PLAIN = {pa.from_numpy_dtype(np.dtype(code)).id for code in "bBhHiIqQfd"}
 
 
 def from_arrow(table: pa.Table, reading: Reading, decimal: str = ".") -> Chunk:
-    table = _flattened(table)
-    names, kinds = distinct_names(table.column_names), table.schema.types
-    plain = [at for at, kind in enumerate(kinds) if kind in (pa.float64(), pa.float32()) or pa.types.is_integer(kind)]
+    kinds = [kind.id for kind in table.schema.types]
+    if not _PLAIN.union([pa.string().id]).issuperset(kinds):
+        table = _flattened(table)
+        kinds = [kind.id for kind in table.schema.types]
+    names, plain = distinct_names(table.column_names), [at for at, kind in enumerate(kinds) if kind in _PLAIN]
     numbers = _matrix(table.select(plain))
     if len(plain) < len(names):
         numbers, known = np.empty((len(table), len(names)), order="F"), numbers
@@ -110,7 +114,7 @@ def _coded(column: Any) -> tuple[Array, pa.Array]:
 def _text(codes: Array, levels: pa.Array, integers: bool = False) -> Text:
     words: Sequence[str] = levels.to_numpy(zero_copy_only=False).tolist()
     if not pc.all(pc.string_is_ascii(levels), min_count=0).as_py():
-        words = [unicodedata.normalize("NFC", word) for word in words]
+        words = [unicodedata.normalize("NFC", word).replace("\N{NO-BREAK SPACE}", " ") for word in words]
     elif "" not in (distinct := set(words)) and len(distinct) == len(words):
         return Text(codes, tuple(words), integers)
     merged = Text.of(words)
@@ -124,7 +128,7 @@ def _numbers_and_text(column: Any, decimal: str) -> tuple[Array, Text]:
     def mask(matches: pa.Array) -> Array:
         return np.asarray(matches.to_numpy(zero_copy_only=False))
 
-    values = np.append(np.where(mask(pc.is_in(levels, _NO_NUMBER)), np.nan, cells.WORD), np.nan)
+    values = np.append(np.where(mask(pc.match_substring_regex(levels, _NO_NUMBER)), np.nan, cells.WORD), np.nan)
     maybe = np.flatnonzero(mask(pc.match_substring_regex(levels, cells.MAYBE_NUMBER)))
     plain = mask(pc.match_substring_regex(levels.take(maybe), cells.PLAIN_NUMBER))
     if decimal != ".":

@@ -33,7 +33,7 @@ _SHOWS_DECIMAL = re.compile(r"[+-]?(?:\d+|\d{1,3}(?:[ .,']\d{3})+(?=[.,]\d\d?$))
 
 
 def number(cell: str, decimal: str = ".") -> float:
-    """The number in a trimmed cell, NaN or `WORD`. `decimal` settles cells like 1,234; if it is "", they are refused."""
+    """The number in a trimmed cell, NaN or `WORD`. `decimal` settles cells like 1,234; "" refuses them."""
     if cell in NO_NUMBER:
         return math.nan
     if cell.lower() in BOOLEANS:

@@ -25,29 +25,30 @@ from fedsom.tables.options import Reading
 
 LONGEST_LINE = 2**26
 _BLOCK, _PROBE_ROWS, _PROBE_CELLS = 2**24, 300, 20_000
+_BLOCK_PER_COLUMN = 6000  # characters; Arrow has a fixed cost for each column of each block
 _SEPARATORS = ",;\t|"
 csv.field_size_limit(LONGEST_LINE)
 
 
 def read_delimited(path: Path, reading: Reading) -> Iterator[Chunk]:
     with open_text(path, reading.encoding) as file:
-        block = _next_block(file)
+        block = _next_block(file, _BLOCK)
         if not block.strip(f'{_SEPARATORS}" \n'):
             raise FedsomError("It is empty.")
         dialect, line = _Dialect.of(block, reading, path.name)
         block = "".join(block.split("\n", line)[line:])
         while block:
-            following = _next_block(file)
+            following = _next_block(file, min(max(_BLOCK, _BLOCK_PER_COLUMN * len(dialect.layout.names)), 4 * _BLOCK))
             notes = dialect.layout.notes
             if not following and (without := _without_total(block, dialect.separator)):
                 block, notes = without, (*notes, f"{path.name}: skipped the row of totals at the end.")
-            yield replace(dialect.parse(block, line), named=dialect.layout.named, notes=notes)
+            yield replace(dialect.parse(block, line), named=dialect.layout.header is not None, notes=notes)
             line, block = line + block.count("\n") if following else 0, following
 
 
-def _next_block(file: TextIO) -> str:
+def _next_block(file: TextIO, size: int) -> str:
     """Whole rows: it ends at a line end that is outside quotes."""
-    block, rest = file.read(_BLOCK), file.readline(LONGEST_LINE)
+    block, rest = file.read(size), file.readline(LONGEST_LINE)
     if len(rest) == LONGEST_LINE:
         raise FedsomError(f"It has a line of more than {LONGEST_LINE:,} characters.")
     lines = [block, rest]
@@ -75,13 +76,16 @@ def _separator(lines: list[str]) -> str:
     lines = re.sub(" +", " ", re.sub(r'"[^"]*"|\'', "x", "\n".join(lines))).split("\n")
     lines = [line.strip(" ") for line in lines if line.strip(f"{_SEPARATORS} `")] or [""]
     top = min(len(lines) // 2, 20) + 1
-    header = max(lines[:top], key=lambda line: sum(map(line.count, _SEPARATORS)))
+    counts = [sum(map(line.count, _SEPARATORS)) for line in lines[:top]]
+    header = next(line for line, count in zip(lines, counts, strict=False) if count >= 0.4 * max(counts))
+    # There may be a decimal comma in every cell, so the comma needs a clear lead.
+    likely = sorted(set(_SEPARATORS) & set(header), key=lambda mark: (-header.count(mark) - 1.5 * (mark != ","), mark))
     sniffer = csv.Sniffer()
-    sniffer.preferred = [";", "\t", "|", ",", " "]  # a comma may be decimal, so it loses ties
+    sniffer.preferred = likely
     try:
-        return sniffer.sniff("\n".join([header, *lines[top : top + 40]]), _SEPARATORS + " ").delimiter
+        return sniffer.sniff("\n".join([header, *lines[top : top + 40]]), "".join(likely) or " ").delimiter
     except csv.Error:  # one column, or rows of uneven length, which reading them will name
-        return max(_SEPARATORS, key=header.count)
+        return next(iter(likely), ",")
 
 
 @dataclass
@@ -91,6 +95,7 @@ class _Dialect:
     separator: str
     decimal: str
     padded: bool  # spaces stand before quotes or between cells, which Arrow cannot read
+    header: str  # as written; files that were joined end to end repeat it
     wordy: set[int]  # the columns seen to need reading as text
 
     @classmethod
@@ -111,10 +116,13 @@ class _Dialect:
         words = {cell for cell in set().union(*data[:20]) if cells.number(cell) == cells.WORD}
         wordy = {at for row in data[:20] if words.intersection(row) for at, cell in enumerate(row) if cell in words}
         padded = separator == " " or f'{separator} "' in block
-        dialect = cls(reading, layout, separator, decimal, padded, wordy | reading.text_positions(layout.names))
+        header = "" if layout.header is None or set(layout.names) & {"0", "1"} else lines[ends[layout.header]]
+        dialect = cls(reading, layout, separator, decimal, padded, header, wordy | reading.text_positions(layout.names))
         return dialect, ends[min(layout.start, len(rows))]
 
     def parse(self, block: str, lines_before: int) -> Chunk:
+        if len(self.layout.names) > 1 and self.header:
+            block = block.replace(f"\n{self.header}\n", "\n\n")
         chunk = self._chunk(block, lines_before)
         if len(chunk) and chunk.names and np.isnan(dense(chunk.numbers[:, [0]])).any():
             bare = re.compile(rf'^(?:[ {re.escape(self.separator)}]|"")+$', re.MULTILINE)

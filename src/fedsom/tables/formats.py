@@ -130,7 +130,8 @@ def read_workbook(path: Path, reading: Reading) -> Iterator[Chunk]:
         book = CalamineWorkbook.from_path(path)
         if reading.sheet is not None and reading.sheet not in book.sheet_names:
             raise FedsomError(f"It has no sheet {reading.sheet!r}. {suggestion(reading.sheet, book.sheet_names)}")
-        sheets = map(book.get_sheet_by_name, [reading.sheet] if reading.sheet else book.sheet_names)
+        names = [reading.sheet] if reading.sheet else book.sheet_names
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
         sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
         rows: list[list[Any]] = [row for row in sheet.to_python() if row.count("") < len(row)]
     except CalamineError as error:
@@ -148,7 +149,7 @@ def read_workbook(path: Path, reading: Reading) -> Iterator[Chunk]:
         typed = (cell.strip() for row in rows[:300] for cell in row if isinstance(cell, str))
         columns = [column_of([None if cell == "" else cell for cell in column]) for column in zip(*rows, strict=True)]
         chunk = from_arrow(pa.table(columns, layout.names), reading, reading.decimal or decimal_mark(typed, ","))
-        yield replace(chunk, named=layout.named, notes=tuple(notes))
+        yield replace(chunk, named=layout.header is not None, notes=tuple(notes))
 
 
 def read_npy(path: Path, reading: Reading) -> Iterator[Chunk]:
@@ -161,7 +162,7 @@ def read_npy(path: Path, reading: Reading) -> Iterator[Chunk]:
 
 def read_npz(path: Path, reading: Reading) -> Iterator[Chunk]:
     """The features are `X`, or a SciPy sparse matrix. Any other array with a value per row is an annotation."""
-    with np.lib.npyio.NpzFile(path) as arrays:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
         parts = {"data", "indices", "indptr", "format", "shape", "row", "col", "coords", "_is_array"}
         if "X" in arrays or len(arrays) == 1:
             parts = {"X" if "X" in arrays else arrays.files[0]}

@@ -35,10 +35,10 @@ class Inspection(Printable):
         notable = sorted(self.columns, key=lambda c: c.role == "number" and not c.n_not_numbers)[:_LISTED]
         listed = self.columns if len(self.columns) <= _LISTED else notable[: _LISTED // 2]
         rows = [(shown(c.name, 40), c.role, c.n_blank or "", c.detail) for c in listed]
-        unlisted = len(self.columns) - len(listed)
+        unlisted, header = len(self.columns) - len(listed), "" if self.has_header else ", no header"
         return "\n".join(
             [
-                f"{self.n_rows:,} rows, {len(self.columns):,} columns{', no header' * (not self.has_header)}; {self.n_features:,} features",
+                f"{self.n_rows:,} rows, {len(self.columns):,} columns{header}; {self.n_features:,} features",
                 aligned(("column", "read as", "blank", "detail"), rows),
                 *[f"... and {unlisted:,} more columns; --json lists them all."] * bool(unlisted),
                 *(f"Note: {printable(note)}" for note in self.notes),

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -19,7 +19,7 @@ _JUDGED_COLUMNS, _LONGEST_PREAMBLE = 100, 30
 @dataclass(frozen=True)
 class Layout:
     names: tuple[str, ...]
-    named: bool  # whether there is a header
+    header: int | None  # its row
     start: int  # the first row of data
     notes: tuple[str, ...]
 
@@ -27,83 +27,95 @@ class Layout:
 def find_layout(rows: Sequence[Row], reading: Reading, where: str) -> Layout:
     """`rows` are trimmed cells, and some row has one that is not blank."""
     filled = [at for at, row in enumerate(rows) if any(row)]
-    widths = Counter(len(rows[at]) for at in filled)
-    width = max(widths, key=lambda n: (widths[n] * min(n, 3), n))
-    # Both ends of a wide table, since labels and ids sit there.
-    judged = [at for at in range(width) if min(at, width - 1 - at) < _JUDGED_COLUMNS // 2]
-    body = [rows[at] for at in filled[min(len(filled) // 2, _LONGEST_PREAMBLE) :] if len(rows[at]) == width]
-    numeric = [at for at in judged if _mostly_numbers([row[at] for row in body])]
-    used = sum(any(row[at] for row in body) for at in judged)
-
-    def is_title(row: Row) -> bool:
-        if abs(len(row) - width) > 1 or (len(row) == 1 < width):
-            return True
-        return sum(map(bool, row)) * 2 < used and not any(math.isfinite(cells.number(cell)) for cell in row[:1])
-
-    def is_heading(row: Row) -> bool:
-        """It has words where the rows below have numbers."""
-        values = [cells.number(row[at]) for at in numeric if at < len(row) and row[at]]
-        return 2 * values.count(cells.WORD) > len(values) or (bool(values) and len(row) != width)
-
-    start = filled[0]
-    for at in filled[:_LONGEST_PREAMBLE]:
-        if len(rows[at]) == width and not is_title(rows[at]) and not is_heading(rows[at]):
-            start = at
-            break
-    else:
-        start = filled[0] + 1 if reading.header is not False else start
-    above = [at for at in filled if at < start]
-    header = _best_header([at for at in above if not is_title(rows[at])], rows)
-    if header is None and (reading.header or _is_header(rows[start:], numeric, judged, reading.known)):
-        header, start = start, start + 1
-    elif header is not None:  # what follows a header is data, unless it is a row of units
-        following = (at for at in above if at > header and not _are_units(rows[at], numeric))
-        start = next(following, start)
-    if reading.header is False and header is not None:
+    body = _Body([rows[at] for at in filled])
+    start = next((at for at in filled[:_LONGEST_PREAMBLE] if body.fits(rows[at])), filled[0] + 1)
+    above = [at for at in filled if at < start and not body.is_title(rows[at])]
+    # Group names above a header and units below it both repeat themselves or leave gaps.
+    header = max(above, key=lambda at: len(set(rows[at]) - {""}), default=None)
+    if header is None and start < len(rows) and (reading.header or body.is_header(rows[start:], reading.known)):
+        header = start
+    if header is not None and reading.header is False:
         header, start = None, header
-    skipped = [at + 1 for at in filled if at < start and at != header]
-    notes = (f"{where}: skipped row {', '.join(map(str, skipped))}: not the header, and not data.",) if skipped else ()
-    if header is None:
-        return Layout(numbered(width), False, start, notes)
-    names = list(rows[header])
-    if len(names) == width - 1 and any(row[-1] for row in body):  # R leaves out the name of its row names
-        names.insert(0, "")
-    if len(names) > width and any(names[width:]):  # the rows are short, which reading them will report
-        width = len(names)
-    return Layout(distinct_names([*names, *[""] * width][:width]), True, start, notes)
+    elif header is not None:
+        start = next((at for at in filled if at > header and not body.are_units(rows[at])), len(rows))
+    skipped = ", ".join(str(at + 1) for at in filled if at < start and at != header and rows[at][0][:4] != "sep=")
+    notes = (f"{where}: skipped row {skipped}, which is neither the header nor data.",) if skipped else ()
+    return Layout(numbered(body.width) if header is None else body.names(rows[header]), header, start, notes)
 
 
-def _mostly_numbers(column: list[str]) -> bool:
-    values = [value for value in map(cells.number, column[:40]) if not math.isnan(value)]
-    return 2 * values.count(cells.WORD) < len(values)
+class _Body:
+    """What the rows well below any title look like, and so what a row near the top must be."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        widths = Counter(map(len, rows))
+        self.width = max(widths, key=lambda n: (widths[n] * min(n, 3), n))
+        self.rows = [row for row in rows[min(len(rows) // 2, _LONGEST_PREAMBLE) :] if len(row) == self.width]
+        # Both ends of a wide table are judged, since labels and ids sit there.
+        ends = (at for at in range(self.width) if min(at, self.width - 1 - at) < _JUDGED_COLUMNS // 2)
+        columns = {at: column for at in ends if (column := [row[at] for row in self.rows if row[at]])}
+        self.numeric = [at for at, column in columns.items() if _mostly(_numbers(column[:40]), math.isfinite)]
+        self.wordy = [at for at in columns if at not in self.numeric]
+
+    def fits(self, row: Row) -> bool:
+        """Whether it may be data. A row of numbers is, even if its length is wrong: reading it will say so."""
+        if len(row) != self.width:
+            return len(row) > 2 and _mostly(_numbers(row[:_JUDGED_COLUMNS]), math.isfinite)
+        has_words_for_numbers = _mostly(self._numeric_cells(row), math.isinf)
+        return not self.is_title(row) and (not has_words_for_numbers or self._repeats(row, self.rows) > 0.5)
+
+    def is_title(self, row: Row) -> bool:
+        if abs(len(row) - self.width) > 1 or len(row) == 1 < self.width:
+            return True
+        starts_with_word = math.isinf(cells.number(next(filter(None, row))))
+        return starts_with_word and 2 * sum(map(bool, row)) < len(self.numeric) + len(self.wordy)
+
+    def are_units(self, row: Row) -> bool:
+        """Or a rule of dashes under the header."""
+        values = self._numeric_cells(row)
+        if self.width == 1 or any(map(math.isfinite, values)) or self._repeats(row, self.rows):
+            return False
+        return len(values) >= 2 or len(values) == sum(map(bool, row)) or set("".join(row)) == {"-"}
+
+    def is_header(self, rows: Sequence[Row], known: Sequence[str]) -> bool:
+        """Whether the first row names the columns although it has no words above numbers. In doubt, it is data."""
+        first, rest = rows[0], [row for row in rows[1:] if len(row) == self.width]
+        names = {loose(name) for name in known if not name.isdigit()}
+        if names and 2 * len(names.intersection(map(loose, first))) >= min(len(names), len(first)):
+            return True
+        if len(first) != self.width or len(set(first)) < len(first) - 1 or self._repeats(first, rest):
+            return False
+        if not self.numeric:
+            return not any(map(math.isfinite, _numbers(first)))
+        tops = [cell for at, cell in enumerate(first) if cell and at not in self.wordy]
+        if len(tops) < 2 or not all(cell.isdecimal() and len(cell) < 10 for cell in tops):
+            return False
+        steps = {int(b) - int(a) for a, b in pairwise(tops)}
+        if len(steps) > 1 or min(steps) <= 0:  # years, wavelengths and positions are evenly spaced
+            return False
+        fractional = all(any(not row[at].lstrip("-").isdecimal() for row in rest) for at in self.numeric if first[at])
+        return fractional or (len(tops) > 2 and (bool(self.wordy) or (tops[0], steps) == ("0", {1})))
+
+    def names(self, header: Row) -> tuple[str, ...]:
+        names = list(header)
+        if len(names) == self.width - 1 and any(row[-1] for row in self.rows):  # R does not name its row names
+            names.insert(0, "")
+        width = len(names) if any(names[self.width :]) else self.width
+        return distinct_names([*names, *[""] * width][:width])
+
+    def _numeric_cells(self, row: Row) -> list[float]:
+        return _numbers([row[at] for at in self.numeric if at < len(row)])
+
+    def _repeats(self, row: Row, others: list[Row]) -> float:
+        """The share of its words that other rows have in the same column."""
+        others = [other for other in others if other != row]
+        again = [at < len(row) and bool(row[at]) and any(other[at] == row[at] for other in others) for at in self.wordy]
+        return sum(again) / max(len(again), 1)
 
 
-def _best_header(candidates: list[int], rows: Sequence[Row]) -> int | None:
-    """Group names above a header and units below it both repeat themselves or leave gaps."""
-    return max(candidates, key=lambda at: len(set(rows[at]) - {""}), default=None)
+def _numbers(row: Row) -> list[float]:
+    """Of the cells that have a value; a word is infinite."""
+    return [value for value in map(cells.number, row) if not math.isnan(value)]
 
 
-def _are_units(row: Row, numeric: list[int]) -> bool:
-    values = [cells.number(row[at]) for at in numeric if at < len(row)]
-    return values.count(cells.WORD) >= 2 and not any(map(math.isfinite, values))
-
-
-def _is_header(rows: Sequence[Row], numeric: list[int], judged: list[int], known: Sequence[str]) -> bool:
-    """Whether the first row names the columns although it has no words above numbers. In doubt, it is data."""
-    first, rest = rows[0], [row for row in rows[1:] if len(row) == len(rows[0])]
-    names = {loose(name) for name in known if not name.isdigit()}
-    if names and 2 * len(names.intersection(map(loose, first))) >= min(len(names), len(first)):
-        return True
-    wordy = [at for at in judged if at not in numeric and any(row[at] for row in rest)]
-    if len(set(first)) < len(first) - 1 or any(first[at] == row[at] for at in wordy for row in rest):
-        return False
-    if not numeric:
-        return not any(math.isfinite(cells.number(cell)) for cell in first)
-    tops = [first[at] for at in range(len(first)) if at not in wordy and first[at]]
-    if len(tops) < 2 or not all(map(str.isdecimal, tops)) or len(tops[-1]) > 9:
-        return False
-    steps = {int(b) - int(a) for a, b in pairwise(tops)}
-    if len(steps) > 1 or min(steps) <= 0:  # years, wavelengths or positions are evenly spaced
-        return False
-    fractional = all(any(not row[at].lstrip("-").isdecimal() for row in rest) for at in numeric if first[at])
-    return (fractional and bool(rest)) or (len(tops) > 2 and (bool(wordy) or (tops[0], steps) == ("0", {1})))
+def _mostly(values: list[float], test: Callable[[float], bool]) -> bool:
+    return 2 * sum(map(test, values)) > len(values)

@@ -35,7 +35,7 @@ def read_matrix(data: Any, reading: Reading) -> Iterator[Chunk]:
         data = sparse.csr_array(data)
         data = data if data.has_canonical_format else sparse.csr_array(data.tocoo())
     elif len(data):
-        data = np.asarray(data.astype(float).filled(np.nan) if np.ma.isMaskedArray(data) else data)
+        data = np.asarray(np.ma.filled(data.astype(float), np.nan) if np.ma.is_masked(data) else data)
         data = data.reshape(len(data), -1)  # images become rows of pixels
     if data.dtype.kind == "c":
         raise FedsomError("Complex numbers cannot be mapped. Split them into real columns.")
@@ -56,7 +56,7 @@ def _read_frame(frame: Any, reading: Reading) -> Iterator[Chunk]:
         yield from (from_arrow(table.slice(start, step), reading) for start in range(0, len(table), step))
         return
     names, kinds = distinct_names(frame.columns), set(frame.dtypes)
-    named, step = names != numbered(len(names)), max(1, CHUNK_CELLS * 4 // max(len(names), 1))
+    named, step = list(frame.columns) != list(range(len(names))), max(1, CHUNK_CELLS * 4 // max(len(names), 1))
     plain = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in kinds)
     for start in range(0, len(frame), step):
         part = frame.iloc[start : start + step]

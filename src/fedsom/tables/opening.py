@@ -14,6 +14,7 @@ import pyarrow as pa
 from fedsom.base.errors import FedsomError
 
 _SAMPLE_BYTES = 2**24
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # each accepts less than the next, so the first that fits is right
 
 
 def _open_zip(path: Path) -> IO[bytes]:
@@ -41,8 +42,9 @@ def open_text(path: Path, encoding: str | None) -> TextIO:
             sample = file.read(_SAMPLE_BYTES)
         if len(sample) == _SAMPLE_BYTES:  # end on a whole character
             sample = sample[: (sample.rfind(b"\n") + 1) & ~1 or None]
-        guess = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-        if guess is None:
+        matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1)
+        possible = {name for match in matches for name in match.could_be_from_charset}
+        if not possible:
             raise FedsomError("It is not a table that fedsom can read. If it is text, name its --encoding.")
-        encoding = guess.encoding
+        encoding = min(possible, key=_ENCODINGS.index)
     return io.TextIOWrapper(opener(path), "utf_8_sig" if encoding in ("utf_8", "utf-8") else encoding)

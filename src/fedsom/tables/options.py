@@ -4,6 +4,7 @@ import codecs
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from fedsom.base.errors import FedsomError, check_choice, check_count
 from fedsom.tables.names import find_column, loose, sounds_like_id
@@ -32,9 +33,14 @@ class Reading:
         except LookupError:
             raise FedsomError(f"{self.encoding!r} is not an encoding. Try utf-8, cp1252 or shift_jis.") from None
 
-    def text_positions(self, names: Sequence[str]) -> set[int]:
-        wanted = set(map(loose, self.as_text))
-        return {at for at, name in enumerate(names) if sounds_like_id(name) or (wanted and loose(name) in wanted)}
+    def text_positions(self, names: tuple[str, ...]) -> frozenset[int]:
+        return _text_positions(self.as_text, names)
+
+
+@lru_cache(8)
+def _text_positions(as_text: tuple[str, ...], names: tuple[str, ...]) -> frozenset[int]:
+    wanted = set(map(loose, as_text))
+    return frozenset(at for at, name in enumerate(names) if sounds_like_id(name) or loose(name) in wanted)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
@@ -50,7 +50,7 @@ class Numbers:
     def negative(self) -> Array:
         return np.asarray(self.counts[1])
 
-    @property
+    @cached_property
     def whole(self) -> Array:
         return np.asarray(self.counts[2] == 0)
 

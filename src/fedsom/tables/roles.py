@@ -50,13 +50,15 @@ def column_roles(profile: Profile, options: ColumnOptions) -> dict[str, str]:
     roles |= {name: reason for name, reason in profile.left_out.items() if name in roles}
     roles |= dict.fromkeys(options.categorical, CATEGORY) | dict.fromkeys(options.numeric, NUMBER)
     roles |= dict.fromkeys(options.drop, "was dropped")
-    return {name: role for name, role in roles.items() if name not in options.naming}
+    for name in options.naming:
+        roles.pop(name, None)
+    return roles
 
 
 def make_schema(profile: Profile, options: ColumnOptions, where: str = "the table") -> Schema:
     """`options` must be resolved against the profile's columns."""
     if profile.extractors:
-        used = profile.commonest(min(_MOST_OPEN_COLUMNS, np.count_nonzero(profile.numbers.non_zero)))
+        used = profile.commonest(min(_MOST_OPEN_COLUMNS, int(np.count_nonzero(profile.numbers.non_zero))))
         profile = used.select(tuple(dict.fromkeys((*used.names, *options.numeric))))
     roles = column_roles(profile, options)
     numeric = profile.select(tuple(name for name, role in roles.items() if role == NUMBER))
@@ -67,9 +69,9 @@ def make_schema(profile: Profile, options: ColumnOptions, where: str = "the tabl
         raise FedsomError(f"No column of {where} can be a feature{': ' * bool(reasons)}{reasons}. See: fedsom inspect")
     if options.image_shape and (categories or math.prod(options.image_shape) != len(numeric.names)):
         raise FedsomError(
-            f"Images of shape {'x'.join(map(str, options.image_shape))} need {math.prod(options.image_shape):,} numeric "
-            f"columns and no others; {where} has {len(numeric.names):,} and {listing(categories) or 'no others'}. "
-            "Check the shape, and name any other column with --label, --id or --drop."
+            f"Images of shape {'x'.join(map(str, options.image_shape))} need {math.prod(options.image_shape):,} "
+            f"numeric columns and no others; {where} has {len(numeric.names):,} and "
+            f"{listing(categories) or 'no others'}. Check the shape, and name other columns: --label, --id or --drop."
         )
     width = len(numeric.names) + sum(map(len, categories.values()))
     share_set = (numeric.numbers.counts[[0, 3, 4]].sum() / profile.n_rows + len(categories)) / max(width, 1)

@@ -110,7 +110,7 @@ def _logged(profile: Profile) -> tuple[Array, Array, Array]:
     first, second = (numbers.non_zero / n_cells * (weights @ logs**power) / weights.sum() for power in (1, 2))
     mean = first * (1 - 2 * negative)
     estimated = np.exp(typical) / units_in_typical, mean, np.sqrt(np.maximum(second - mean**2, 0))
-    exact = 1.0, *numbers.moments(LOG1P, n_cells)
+    exact = np.ones(len(mean)), *numbers.moments(LOG1P, n_cells)
     unit, mean, deviation = (np.where(numbers.whole, a, b) for a, b in zip(exact, estimated, strict=True))
     return unit, mean, deviation
 

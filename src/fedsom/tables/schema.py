@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Feature(NamedTuple):
     @property
     def name(self) -> str:
         endings = {"number": "", "blank": " is blank", "word": " is not a number"}
-        return self.column + (endings[self.kind] if self.kind in endings else f" = {self.level or '(blank)'}")
+        return self.column + endings.get(self.kind, f" = {self.level or '(blank)'}")
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Schema:
         """The features of each categorical column, as (start, stop)."""
         sizes = [len(levels) + 1 for levels in self.categories.values()]
         ends = (self.width - sum(sizes) + np.cumsum([0, *sizes])).tolist()
-        return dict(zip(self.categories, zip(ends[:-1], ends[1:], strict=True), strict=True))
+        return dict(zip(self.categories, pairwise(ends), strict=True))
 
     @property
     def naming(self) -> tuple[str, ...]:
@@ -98,7 +99,7 @@ class Schema:
                     return chunk.renamed((*names, *chunk.columns[len(names) :]))
         chunk = chunk.renamed(respelt(chunk.columns, (*self.columns, *self.naming)))
         missing = [name for name in self.columns if name in needed and not chunk.has(name)]
-        if not chunk.named and (missing or len(chunk.names) > len(self.columns)):
+        if not chunk.named and (missing or set(chunk.names[len(self.columns) :]) - chunk.texts.keys()):
             raise FedsomError(
                 f"{where} has {len(chunk.names):,} columns and no header, but the map was made from "
                 f"{len(self.columns):,}, of which {len(needed):,} are features. Give it the same columns."

@@ -161,4 +161,4 @@ def _leaks(found: Survey, label: str, names: tuple[str, ...]) -> Iterator[str]:
         [names[at] for at in leaking_numbers(labels, stack([chunk.select(names) for chunk in chunks]))] if names else []
     )
     if leaking:
-        yield f"These columns each predict the label alone: {listing(leaking)}. If they were derived from it, --drop them."
+        yield f"These columns each predict the label alone: {listing(leaking)}. If they come from it, --drop them."

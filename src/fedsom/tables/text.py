@@ -55,6 +55,11 @@ class Text:
         codes = [np.append(new, np.int32(-1))[part.codes] for new, part in zip(renumbered, parts, strict=True)]
         return cls(np.concatenate(codes), levels.levels, all(part.integers for part in parts))
 
+    @classmethod
+    def where(cls, condition: Array, yes: "Text", no: "Text") -> "Text":
+        both = cls.joined([yes, no])
+        return cls(np.where(condition, both.codes[: len(yes)], both.codes[len(yes) :]), both.levels, both.integers)
+
     def take(self, at: Array | slice) -> "Text":
         """Some rows, and only the levels that they use."""
         codes = self.codes[at]

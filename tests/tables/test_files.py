@@ -1,0 +1,222 @@
+"""A file as people save it gives the clean file's table, or a message that names the cause."""
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+import zipfile
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from fedsom import FedsomError, read_table
+from fedsom.tables import delimited
+from fedsom.tables.inspection import inspect_table
+
+CLEAN = pd.DataFrame({
+    "id": ["007", "008", "009", "010", "011"],
+    "size": [1200.0, 35.0, np.nan, 4.0, 77000.0],
+    "ratio": [0.5, -1.25, 2.75, 0.125, 3.5],
+    "kind": ["Café, noir", "dll", "dll", "exe", "exe"],
+    "family": ["NA", "zbot", "zbot", "NA", "zbot"],
+})  # fmt: skip
+TEXT = CLEAN.to_csv(index=False)
+LINES = TEXT.splitlines()
+
+
+def spaced(row):
+    return ", ".join(f'"{cell}"' if "," in cell else cell for cell in row)
+
+
+FORMS = {
+    "semicolons and decimal commas": CLEAN.to_csv(index=False, sep=";", decimal=","),
+    "tabs": CLEAN.to_csv(index=False, sep="\t"),
+    "bars": CLEAN.to_csv(index=False, sep="|"),
+    "BOM": TEXT.encode("utf-8-sig"),
+    "UTF-16": CLEAN.to_csv(index=False, sep="\t").encode("utf-16"),
+    "Windows-1252": TEXT.encode("cp1252"),
+    "decomposed accents": TEXT.replace("é", "e\N{COMBINING ACUTE ACCENT}"),
+    "CR": TEXT.replace("\n", "\r"),
+    "CRLF": TEXT.replace("\n", "\r\n"),
+    "no last line end": TEXT.rstrip(),
+    "blank rows": "\n".join(["", *LINES[:3], "", "   ", ",,,,", *LINES[3:], ",,,,", ""]),
+    "title": "Samples of March\n\n" + TEXT,
+    "padded title": "Samples of March,,,,\n,,,,\n" + TEXT,
+    "export details": "Exported,2024-03-01\nBy,me\n" + TEXT,
+    "group names": "file,file,content,content,verdict\n" + TEXT,
+    "units": "\n".join([LINES[0], ",bytes,per cent,,", *LINES[1:]]),
+    "sep line": "sep=;\n" + CLEAN.to_csv(index=False, sep=";"),
+    "spaces after commas": "\n".join(
+        map(spaced, [CLEAN.columns, *CLEAN.astype(object).fillna("").astype(str).to_numpy()])
+    ),
+    "all quoted": CLEAN.to_csv(index=False, quoting=1),
+    "question mark": CLEAN.to_csv(index=False, na_rep="?"),
+    "N/A": CLEAN.to_csv(index=False, na_rep="N/A"),
+    "thousands": TEXT.replace("1200.0", '"1,200"').replace("77000.0", '"77,000"'),
+    "joined end to end": "\n".join([*LINES[:3], LINES[0], *LINES[3:]]),
+    "dashes for units": "\n".join([LINES[0], ",-,-,,", *LINES[1:]]),
+    "totals": TEXT + "Total,78239,5.625,,\n",
+}
+
+
+def written(tmp_path, content, name="table.csv"):
+    (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return tmp_path / name
+
+
+def assert_clean(source, **options):
+    pd.testing.assert_frame_equal(read_table(source, **options).to_pandas(), CLEAN, check_dtype=False)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_everyday_forms(tmp_path, form):
+    assert_clean(written(tmp_path, FORMS[form]))
+
+
+def zipped(data):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("inner.csv", data)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "pack"), [("gz", gzip.compress), ("BZ2", bz2.compress), ("xz", lzma.compress), ("zip", zipped)]
+)
+def test_compressed(tmp_path, suffix, pack):
+    assert_clean(written(tmp_path, pack(TEXT.encode()), f"table.csv.{suffix}"))
+
+
+def test_other_formats_and_frames(tmp_path):
+    CLEAN.set_index(np.array([9, 3, 5, 1, 0])).to_parquet(tmp_path / "t.parquet")
+    CLEAN.to_json(tmp_path / "t.jsonl", orient="records", lines=True)
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame({"Notes": ["Made in March"]}).to_excel(book, sheet_name="Read me", index=False)
+        CLEAN.to_excel(book, sheet_name="Data", index=False, startrow=2)
+    for source in (*tmp_path.iterdir(), CLEAN, CLEAN.astype({"kind": "category"}), pl.from_pandas(CLEAN)):
+        assert_clean(source)
+    assert read_table(tmp_path / "t.xlsx", sheet="Read me", header=True).columns == ("Notes",)
+
+
+def test_arrays(tmp_path):
+    rows, y = np.arange(24.0).reshape(4, 6) % 5, np.array(["a", "b", "a", "b"])
+    np.save(tmp_path / "t.npy", rows.reshape(4, 2, 3))
+    np.savez(tmp_path / "t.npz", X=rows, y=y, classes=["a", "b"])
+    sparse.save_npz(tmp_path / "s.npz", sparse.csc_matrix(rows))
+    for name in ("t.npy", "t.npz", "s.npz"):
+        assert (read_table(tmp_path / name).to_pandas().iloc[:, :6] == rows).all(axis=None)
+    assert read_table(tmp_path / "t.npz", label="y")["y"].tolist() == y.tolist()
+
+
+def test_nested_fields_and_vectors_become_columns(tmp_path):
+    lines = (json.dumps({"pe": {"size": n}, "vector": [n, 0.5], "tags": ["a"] * n}) for n in (1, 2))
+    table = read_table(written(tmp_path, "\n\n".join(lines), "t.jsonl"))
+    assert table.columns == ("pe.size", "vector.0", "vector.1", "tags")
+    assert table["vector.0"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "n_rows"),
+    [
+        ("1,2,3\n4,5,6\n7,8,9\n", "012", 3),
+        ("1,2,a\n4,5,b\n7,8,b\n", "012", 3),
+        ("?,?,a\n4,5,b\n7,8,b\n", "012", 3),
+        ("oops,2,3\n4,5,6\n7,8,9\n", "012", 3),
+        ("1,,,,,\n4,5,6,1,1,1\n7,8,9,1,1,1\n", "012345", 3),
+        (",,,,,7\n4,5,6,1,1,1\n7,8,9,1,1,1\n", "012345", 3),
+        ("a,b\na,c\nd,b\n", "01", 3),
+        ("oops,a\n1,a\n2,a\n3,b\n", "01", 4),
+        ("5\n6\n7\n", "0", 3),
+        ("1.5 2  3\n4.5 5  6\n", "012", 2),
+        ("1,5;2,5\n3,5;4,5\n", "01", 2),
+        ("x,y\na,c\nd,c\n", "xy", 2),
+        ("x\n6\n7\n", "x", 2),
+        ("x,y\n1,2\n", "xy", 1),
+        ("x,y\noops,2\n3,4\n5,6\n", "xy", 3),
+        ("0,1,2\n4,5,6\n7,8,9\n", "012", 2),
+        ("n,2019,2020,2021\na,5,6,1\nb,8,9,4\n", ["n", "2019", "2020", "2021"], 2),
+        ("x,y\nr1,1,2\nr2,3,4\n", ["Unnamed: 0", "x", "y"], 2),
+        ("x,y\n1,2,\n3,4,\n", ["x", "y", "Unnamed: 2"], 2),
+        (".bss:,.BSS:\n1,2\n", [".bss:", ".BSS:"], 1),
+    ],
+)
+def test_a_missing_header_never_costs_a_row(tmp_path, text, names, n_rows):
+    table = read_table(written(tmp_path, text))
+    assert (table.columns, len(table)) == (tuple(names), n_rows)
+
+
+def test_flags_override_the_header(tmp_path):
+    assert len(read_table(written(tmp_path, "0,1,2\n4,5,6\n"), header=False)) == 2
+    assert len(read_table(written(tmp_path, "x,y\n4,5\n"), header=False)) == 2
+    assert read_table(written(tmp_path, "7,3\n4,5\n"), header=True).columns == ("7", "3")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.csv", "a;b\n1.234;5\n7;8\n", r"column 'a', '1\.234'.*--decimal"),
+        ("t.csv", "a,b,c\n1,2,3\n4,5\n6,7,8\n9,9,9\n", "Line 3 has 2 cells where the table has 3"),
+        ("t.csv", "a,b,c\n1,2,3\n4,5,6\n6,7,8\n9,9,9,9\n", "Line 5 has 4 cells"),
+        ("t.csv", 'a,b\n1,x\n1,x\n1,x\n2,"y\n3,z\n4,z\n', "Line 5 has a quote"),
+        ("t.csv", "1,2,3\n4,5,6,7\n4,5,6,7\n4,5,6,7\n", "Line 1 has 3 cells"),
+        ("t.csv", "", "empty"),
+        ("t.csv", "a,b\n", "no rows"),
+        ("t.csv.gz", gzip.compress(TEXT.encode())[:-12], "damaged"),
+        ("t.jsonl", '{"a": 1}\n[1]\n', "Line 2 is not a JSON object"),
+        *((f"t.{suffix}", TEXT, "damaged or misnamed") for suffix in ("parquet", "xlsx", "npy", "npz")),
+        ("t.fsom", TEXT, "is a map"),
+    ],
+)
+def test_bad_files_are_named(tmp_path, name, content, message):
+    with pytest.raises(FedsomError, match=message) as refusal:
+        inspect_table(read_table(written(tmp_path, content, name)))
+    assert name in str(refusal.value)
+
+
+def test_the_decimal_flag_settles_doubt(tmp_path):
+    path = written(tmp_path, "a;b\n1.234;5\n7;8\n")
+    assert [read_table(path, decimal=mark)["a"][0] for mark in ".,"] == [1.234, 1234]
+
+
+def test_blocks_do_not_show(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK", 200)
+    frame = pd.DataFrame({"n": [*range(99), 2.5], "note": ['two\nlines, "quoted"', "one"] * 50})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    table = read_table(tmp_path / "t.csv")
+    assert len(list(table.chunks())) > 2
+    pd.testing.assert_frame_equal(table.to_pandas(), frame, check_dtype=False)
+
+
+def test_several_files(tmp_path):
+    first, second, third = (tmp_path / name for name in ("a.csv", "b.parquet", "c.csv"))
+    CLEAN[:2].to_csv(first, index=False)
+    CLEAN[2:].iloc[:, ::-1].rename(columns=str.upper).to_parquet(second)
+    CLEAN.drop(columns="ratio").to_csv(third, index=False)
+    assert_clean([first, second])
+    with pytest.raises(FedsomError, match=r"c\.csv and .*a\.csv differ in the columns 'ratio'"):
+        len(read_table([first, third]))
+
+
+def test_where(tmp_path):
+    path = written(tmp_path, TEXT)
+    assert read_table(path, where={"KIND": ["dll", "exe"], "family": "zbot"})["id"].tolist() == ["008", "009", "011"]
+    assert read_table(path, where={"size": 35})["id"].tolist() == ["008"]
+    with pytest.raises(FedsomError, match="no rows where kind=sys"):
+        inspect_table(read_table(path, where={"kind": "sys"}))
+
+
+@settings(max_examples=300)
+@given(text=st.text(',,,;\t"  \n\n\n0112.-ae\r\0é', max_size=60), suffix=st.sampled_from(["csv", "csv", "jsonl"]))
+def test_any_text_is_read_or_refused(tmp_path_factory, text, suffix):
+    try:
+        found = inspect_table(read_table(written(tmp_path_factory.getbasetemp(), text, f"any.{suffix}")))
+    except FedsomError as refusal:
+        assert "any." in str(refusal)  # noqa: PT017
+        assert "damaged" not in str(refusal)  # noqa: PT017
+    else:
+        assert 0 < found.n_rows <= len(text.splitlines())

@@ -12,7 +12,7 @@ import numpy as np
 
 import fedsom
 from fedsom import encoders
-from fedsom.atlas.encoding import _CLASSES as CLASSES
+from fedsom.atlas.encoding import CLASSES
 from fedsom.atlas.front import Atlas
 from fedsom.atlas.recipe import parse_shape
 from fedsom.atlas.sites import site_options

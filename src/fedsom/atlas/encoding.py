@@ -18,14 +18,14 @@ from fedsom.tables.schema import Schema
 
 PCA_WIDTH = 64
 _ROWS_FOR_UMAP = range(500, 150_000)  # fewer rows show no manifold; more take minutes where PCA takes seconds
-_CLASSES = {"umap": "UMAPEncoder", "image": "ImageEncoder", "neural": "NeuralEncoder", "spml": "SPML"}
+CLASSES = {"umap": "UMAPEncoder", "image": "ImageEncoder", "neural": "NeuralEncoder", "spml": "SPML"}
 
 
 def encoder_name(schema: Schema, n_rows: int, recipe: Recipe) -> str:
     """The encoder's name, with "auto" decided by the table's columns and size, never by its labels."""
     if not isinstance(recipe.encoder, str):
         kind = type(recipe.encoder)
-        ours = {name: short for short, name in _CLASSES.items() if kind.__module__.startswith("fedsom.")}
+        ours = {name: short for short, name in CLASSES.items() if kind.__module__.startswith("fedsom.")}
         return "none" if recipe.encoder is None else ours.get(kind.__name__, kind.__name__)
     if recipe.encoder != "auto":
         return recipe.encoder
@@ -69,7 +69,7 @@ def fit_space(
     if name in ("umap", "image") and not recipe.encoder_options:  # the same as below, without importing scikit-learn
         return _fit_directly(schema, name, rows, recipe.seed, options)
     options |= {"image_shape": schema.image_shape} if name == "image" else {}
-    transformer = _called(getattr(encoders, _CLASSES[name]), {"random_state": recipe.seed, **options}, name)
+    transformer = _called(getattr(encoders, CLASSES[name]), {"random_state": recipe.seed, **options}, name)
     return _fit_transformer(schema, name, transformer, rows, labels, sites)
 
 
@@ -88,7 +88,7 @@ def _fit_directly(schema: Schema, name: str, rows: Matrix, seed: int, options: d
 def _fit_transformer(
     schema: Schema, name: str, transformer: Any, rows: Matrix, labels: Array, sites: Array | None
 ) -> tuple[Space, Matrix]:
-    if name not in _CLASSES:
+    if name not in CLASSES:
         encoded = ForeignModel.checked(transformer.fit_transform(rows))
         return Space(schema, name, ForeignModel(transformer)), encoded
     extras = {"sites": sites} if name == "neural" and sites is not None else {}

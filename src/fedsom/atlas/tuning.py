@@ -1,10 +1,10 @@
 """`tune`: a search for the encoder, and then for the map."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
+from time import monotonic
 from typing import Any
 
 from fedsom.atlas.config import OPTIONS
@@ -63,7 +63,7 @@ def tune(
     True
     >>> atlas = Atlas(**tuning.options).fit(load_wine().data)
     """
-    started = time.monotonic()
+    started = monotonic()
     encoders = list(encoder) if isinstance(encoder, list | tuple) and encoder else [encoder]
     encoders = ["none" if name is None else name for name in encoders]
     _check(objective, encoders, trials, minutes, sample, options)
@@ -81,9 +81,9 @@ def tune(
 
     most = trials or (TRIALS if minutes is None else math.inf)
     seconds = math.inf if minutes is None else 60 * minutes
-    while len(done := record.trials) < most and (not done or time.monotonic() - started < seconds):
+    while len(done := record.trials) < most and (not done or monotonic() - started < seconds):
         n_encoders = sum(not trial.map_params for trial in done)
-        encoder_next = n_encoders < _ENCODER_SHARE * most and time.monotonic() - started < _ENCODER_SHARE * seconds
+        encoder_next = n_encoders < _ENCODER_SHARE * most and monotonic() - started < _ENCODER_SHARE * seconds
         planned = search.next_trial(done, encoder_next)
         if planned is None:
             log.info("There is nothing left to try.")

@@ -132,10 +132,10 @@ def _neural_space(roster: Roster, plan: Plan, summaries: dict[str, Summary], enc
     settings = replace(settings, min_count=max(settings.min_count, *(one.min_count for one in summaries.values())))
     landmarks = means[sample_positions(means.shape[0], encoder.n_landmarks, np.random.default_rng(plan.seed))]
     weights = initial_weights(settings, schema.width, tuple(schema.category_ranges.values()), landmarks=landmarks)
-    form, size = to_bytes((settings, weights.model.inputs)), len(to_bytes(weights))
+    inputs, size = to_bytes(weights.model.inputs), len(to_bytes(weights))
 
     def check(own: NeuralWeights) -> None:
-        expect(to_bytes((own.model.settings, own.model.inputs)) == form, "the network that it was sent")
+        expect(own.model.settings == settings and to_bytes(own.model.inputs) == inputs, "the network that it was sent")
 
     for number in range(settings.n_rounds):
         trained = roster.ask(Descend(schema, weights, landmarks, number), NeuralWeights, 2 * size, check)

@@ -118,7 +118,7 @@ class _Part:
         nodes, gaps = node_map.locate(self.points)
         stats = node_stats(measured_as(self.points, node_map.metric), nodes, gaps, size, self.weights)
         flow = sparse.csr_array((self.shares, (nodes, self.old_nodes)), (size, len(state.stats.counts)))
-        labels, sites = (Tally(t.levels, flow @ t.counts) for t in (state.label_counts, state.site_counts))
+        labels, sites = (replace(t, counts=flow @ t.counts) for t in (state.label_counts, state.site_counts))
         n_landmarks = len(state.landmarks.nodes) if state.landmarks else 0
         landmarks = state.landmarks and replace(state.landmarks, nodes=nodes[:n_landmarks])
         if members := state.members:

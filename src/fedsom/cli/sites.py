@@ -61,13 +61,16 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Step 2: agree one schema, scaler and map shape from the sites' profiles."""
-    from fedsom.atlas.config import read_config
     from fedsom.atlas.front import load
     from fedsom.atlas.planning import make_plan
 
     check_outputs([output], [*(profiles or ()), like, config])
     given = _map_options(shape, clusters, seed) | _set(encoder=encoder, min_count=min_count, like=like and load(like))
-    made = make_plan(profiles or (), **(read_config(config) if config else {}) | given, public_rows=public_rows)
+    if config is not None:
+        from fedsom.atlas.config import read_config
+
+        given = read_config(config) | given
+    made = make_plan(profiles or (), **given, public_rows=public_rows)
     made.save(output)
     facts = {"id": made.id, "sites": list(made.sites), "n_features": made.space.schema.width}
     facts |= {"shape": made.settings.lattice.shape, "encoder": made.encoder or made.space.name}

@@ -66,7 +66,8 @@ class Collected:
         for summary in self.summaries:
             if summary.labels is not None:
                 cells = summary.labels.counts.tocoo()
-                total += Tally.of(Text(cells.col, summary.labels.levels), nodes[start + cells.row], n_nodes, cells.data)
+                labels = Text(cells.col, summary.labels.levels, summary.labels.integers)
+                total += Tally.of(labels, nodes[start + cells.row], n_nodes, cells.data)
             start += len(summary.counts)
         return total
 

@@ -53,7 +53,9 @@ class Rule:
                 tamed[:, at] = self._clipped(rows[:, at].astype(tamed.dtype))
             return tamed
         columns = sparse.csc_array(rows, dtype=np.result_type(rows.dtype, np.float32))
-        needed = self._may_need_clipping(columns)
+        needed, n_set = self._may_need_clipping(columns), np.diff(columns.indptr)
+        columns.data[np.repeat(~needed & ~self.allows(n_set), n_set)] = 0
+        columns.eliminate_zeros()
         at, rest = np.flatnonzero(needed), np.flatnonzero(~needed)
         parts = [self._clipped(dense(columns[:, at[block]])) for block in _column_blocks(rows.shape[0], len(at))]
         joined = sparse.hstack([columns[:, rest], *map(sparse.csc_array, parts)], "csc")
@@ -117,13 +119,13 @@ class Rule:
         return cells
 
     def _may_need_clipping(self, columns: sparse.csc_array) -> Array:
-        """Most sparse columns can be passed, or are too rare to be told at all, without being made dense."""
+        """Most sparse columns can be passed, or emptied, without being made dense."""
         n_set = np.diff(columns.indptr)
         column, size = np.repeat(np.arange(len(n_set)), n_set), np.nan_to_num(np.abs(columns.data), posinf=0)
         largest = np.zeros(len(n_set), size.dtype)
         np.maximum.at(largest, column, size)
         n_large = np.bincount(column, size > largest[column] / _REACH, len(n_set))
-        return np.asarray(self.allows(n_set) & (~self.allows(n_large) | (3 * n_set > columns.shape[0])))
+        return np.asarray((self.allows(n_set) & ~self.allows(n_large)) | (3 * n_set > columns.shape[0]))
 
     def _pooled(self, sums: Array, n_set: Array, sizes: Array, pools: Sequence[Array]) -> Array:
         n_groups = len(sizes)

@@ -82,4 +82,5 @@ class Summarizer:
         common = np.flatnonzero(self.rule.allows(by_group.sum(axis=0)))
         told = self.rule.counts(by_group[:, common].toarray(), sizes, groups.pools) * (counts / sizes)[:, None]
         named = sorted(np.flatnonzero(told.any(axis=0)), key=lambda at: by_row.levels[common[at]])
-        return Tally(tuple(by_row.levels[common[at]] for at in named), sparse.csr_array(told[:, named]))
+        levels = tuple(by_row.levels[common[at]] for at in named)
+        return Tally(levels, sparse.csr_array(told[:, named]), by_row.integers or not levels)

@@ -8,7 +8,7 @@ from fedsom.analysis.rules import Rule
 from fedsom.analysis.scores import Agreement
 from fedsom.analysis.shifts import Shift
 from fedsom.analysis.trust import Trust
-from fedsom.base.display import Printable, aligned, printable, shown
+from fedsom.base.display import Printable, aligned, printable, several, shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,7 +67,9 @@ class Explanation(Printable):
     rule: Rule | None  # None where there are too few rows to test one
 
     def __str__(self) -> str:
-        title = f"{self.subject} ({self.n_rows:,} rows) against {self.against} ({self.n_against:,} rows)"
+        title = (
+            f"{self.subject} ({several(self.n_rows, 'row')}) against {self.against} ({several(self.n_against, 'row')})"
+        )
         rows = [(shown(d.column), d.inside, d.outside, f"{d.auc:.2f}", _folded(d.alike)) for d in self.differences]
         return "\n".join(
             [
@@ -108,7 +110,8 @@ class Triage(Printable):
 
     def __str__(self) -> str:
         lines = [
-            f"{self.n_rows:,} rows: " + ", ".join(f"{count:,} {verdict}" for verdict, count in self.verdicts.items()),
+            f"{several(self.n_rows, 'row')}: "
+            + ", ".join(f"{count:,} {verdict}" for verdict, count in self.verdicts.items()),
             f"Unfamiliar: {self.observed_rate:.1%}, where {self.expected_rate:.1%} is expected of rows like the map's.",
         ]
         if self.culprit is not None:
@@ -117,7 +120,9 @@ class Triage(Printable):
             )
         for group in self.groups[:8]:
             closest = "" if group.nearest_label is None else f", closest to {shown(group.nearest_label, 40)}"
-            lines.append(f"Group {group.number}: {group.n_rows:,} rows such as {shown(group.example_id, 19)}{closest}")
+            lines.append(
+                f"Group {group.number}: {several(group.n_rows, 'row')} such as {shown(group.example_id, 19)}{closest}"
+            )
             lines += [f"    {shift}" for shift in group.shifts[:3]]
         if self.verdicts["unfamiliar"]:
             lines.append(f"Groups in all: {self.n_groups:,}. Lone unfamiliar rows: {self.n_lone:,}.")
@@ -138,7 +143,7 @@ class Evaluation(Printable):
     def __str__(self) -> str:
         errors = f"quantization error {self.quantization_error:.4g}, topographic error {self.topographic_error:.3f}"
         if self.nodes is None:
-            return f"{self.n_rows:,} rows: {errors}\nThey have no labels to score the {self.n_clusters} clusters by."
+            return f"{several(self.n_rows, 'row')}: {errors}\nThey have no labels to score the clusters by."
         rows = [
             (f"{self.n_clusters} clusters", *(f"{score:.3f}" for score in (self.nmi, self.ari, self.purity))),
             (
@@ -146,7 +151,7 @@ class Evaluation(Printable):
                 *(f"{s:.3f}" for s in (self.nodes.nmi, self.nodes.ari, self.nodes.purity)),
             ),
         ]
-        return f"{self.n_rows:,} rows: {errors}\n{aligned(('', 'NMI', 'ARI', 'purity'), rows)}"
+        return f"{several(self.n_rows, 'row')}: {errors}\n{aligned(('', 'NMI', 'ARI', 'purity'), rows)}"
 
 
 @dataclass(frozen=True)
@@ -173,8 +178,8 @@ class Overview(Printable):
         rows = [(c.number, f"{c.n_rows:,}", c.n_nodes, _mix(c.labels)) for c in self.clusters[:20]]
         return "\n".join(
             [
-                f"{self.n_rows:,} rows{kept}, {self.n_features:,} features, encoder {self.encoder}, "
-                f"{'x'.join(map(str, self.shape))} nodes, {self.n_clusters:,} clusters",
+                f"{several(self.n_rows, 'row')}{kept}, {self.n_features:,} features, encoder {self.encoder}, "
+                f"{'x'.join(map(str, self.shape))} nodes, {several(self.n_clusters, 'cluster')}",
                 aligned(("cluster", "rows", "nodes", "labels" * any(c.labels for c in self.clusters)), rows),
                 *([f"... and {self.n_clusters - len(rows):,} smaller clusters"] if self.n_clusters > len(rows) else []),
                 *([str(self.trust)] if self.trust else []),

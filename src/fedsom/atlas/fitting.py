@@ -12,11 +12,14 @@ from fedsom.atlas.batches import Batch, prepared
 from fedsom.atlas.census import Census, StreamedRows
 from fedsom.atlas.encoding import encoder_name, fit_space
 from fedsom.atlas.members import Members, without_repeats
-from fedsom.atlas.recipe import MOST_WEIGHTS, Recipe
+from fedsom.atlas.recipe import Recipe
+from fedsom.atlas.space import Space
 from fedsom.atlas.state import AtlasState
+from fedsom.atlas.supervision import accuracy_on, hidden_from_metric, without_unlabelled_mark
 from fedsom.base.errors import FedsomError, listing
-from fedsom.base.matrices import Array, Matrix, sample_positions
+from fedsom.base.matrices import Array
 from fedsom.base.progress import log, progress
+from fedsom.som.nodemap import NodeMap
 from fedsom.som.rows import LocalRows
 from fedsom.som.training import train_map
 from fedsom.tables.roles import make_schema
@@ -24,8 +27,6 @@ from fedsom.tables.schema import Schema
 from fedsom.tables.survey import Survey, study, survey
 from fedsom.tables.table import Table
 from fedsom.tables.text import Text
-
-_HIDDEN_SHARE, _MOST_HIDDEN = 0.1, 2000
 
 
 def fit_state(table: Table, recipe: Recipe) -> AtlasState:
@@ -40,28 +41,25 @@ def fit_state(table: Table, recipe: Recipe) -> AtlasState:
     del found
     (rows, row_of), names = without_repeats(batch.rows), batch.names
     del batch
+    if recipe.like is None and encoder_name(schema, len(names), recipe) == "spml":
+        names = replace(names, labels=without_unlabelled_mark(names.labels))
     labels = Tally.of(names.labels, row_of, rows.shape[0]).majority()[0]
-    hidden = _hidden_from_metric(labels)
-    sites = site_numbers(names.sites, recipe)
+    hidden, sites = hidden_from_metric(labels), site_numbers(names.sites, recipe)
     site_of_row = None if sites is None else sites[np.unique(row_of, return_index=True)[1]]
     space, encoded = fit_space(schema, rows, np.where(hidden, -1, labels), recipe, site_of_row)
 
-    settings, init = recipe.settings(rows.shape[0]), recipe.map_options.get("init", "pca")
-    if settings.lattice.size * encoded.shape[1] > MOST_WEIGHTS:
-        raise FedsomError(
-            f"{settings.lattice.size:,} nodes of {encoded.shape[1]:,} columns each are more than the limit of "
-            f"{MOST_WEIGHTS:,} weights. Use a smaller --shape, or --encoder pca."
-        )
     sample = LocalRows(encoded, None if len(row_of) == rows.shape[0] else np.bincount(row_of).astype(float))
     stream = StreamedRows(sample, space, prepared(schema, table), starts)
-    if sites is not None:
+    settings = recipe.settings(*encoded.shape)
+    if sites is None:
+        node_map = train_map(
+            stream if streamed else sample, settings, recipe.map_options.get("init", "pca"), recipe.seed
+        )
+    else:
         from fedsom.atlas.sites import federated_map
 
         node_map = federated_map(encoded[row_of], sites, settings, recipe)
-        if not names.sites.levels:
-            names = replace(names, sites=Text.of_numbers(sites))
-    else:
-        node_map = train_map(stream if streamed else sample, settings, init, recipe.seed)
+        names = names if names.sites.levels else replace(names, sites=Text.of_numbers(sites))
 
     nodes, gaps = node_map.locate(encoded)
     census = Census.of(node_map, encoded, Members(rows, nodes, gaps.astype(np.float32), row_of, names))
@@ -71,15 +69,18 @@ def fit_state(table: Table, recipe: Recipe) -> AtlasState:
             f"The table is too large to keep. All {census.stats.counts.sum():,.0f} rows are counted; paths and "
             f"verdicts use a sample of {len(census.members):,} that covers every node and label."
         )
-    members, hierarchy = census.members, build_hierarchy(node_map, census.stats)
+    state = _finished(space, node_map, census, recipe.n_clusters)
+    if state.trust and space.name == "spml" and recipe.like is None and hidden.any():
+        return replace(state, trust=replace(state.trust, metric_accuracy=accuracy_on(hidden, encoded, labels)))
+    return state
+
+
+def _finished(space: Space, node_map: NodeMap, census: Census, n_clusters: int | str) -> AtlasState:
+    hierarchy = build_hierarchy(node_map, census.stats)
     with progress("Testing on held-out rows"):
-        calibration, trust = calibrate(members.rows, members.row_labels)
-    if trust and space.name == "spml" and recipe.like is None and hidden.any():
-        trust = replace(trust, metric_accuracy=_accuracy_on(hidden, encoded, labels))
-    n_clusters = cluster_count(hierarchy, recipe.n_clusters)
-    return AtlasState(
-        space, node_map, census.stats, hierarchy, n_clusters, census.labels, census.sites, members, calibration, trust
-    )
+        calibration, trust = calibrate(census.members.rows, census.members.row_labels)
+    counts = cluster_count(hierarchy, n_clusters), census.labels, census.sites
+    return AtlasState(space, node_map, census.stats, hierarchy, *counts, census.members, calibration, trust)
 
 
 def find_schema(table: Table, recipe: Recipe) -> tuple[Schema, Survey]:
@@ -129,19 +130,3 @@ def site_numbers(sites: Text, recipe: Recipe) -> Array | None:
     if recipe.n_sites > len(sites):
         raise FedsomError(f"There are more sites ({recipe.n_sites:,}) than rows ({len(sites):,}).")
     return np.random.default_rng(recipe.seed).permutation(len(sites)) % recipe.n_sites
-
-
-def _hidden_from_metric(labels: Array) -> Array:
-    """Some labelled rows to test a learnt metric on. Each label keeps its first few rows."""
-    order = np.argsort(labels, kind="stable")
-    spare = order[3:][(labels[order[3:]] == labels[order[:-3]]) & (labels[order[3:]] >= 0)]
-    hidden, size = np.zeros(len(labels), bool), min(_MOST_HIDDEN, int(_HIDDEN_SHARE * len(spare)))
-    hidden[spare[sample_positions(len(spare), size, np.random.default_rng(0))]] = True
-    return hidden
-
-
-def _accuracy_on(hidden: Array, encoded: Matrix, labels: Array) -> float:
-    from fedsom.nearest.search import nearest
-
-    seen = np.flatnonzero(~hidden & (labels >= 0))
-    return float((labels[seen[nearest(encoded[hidden], encoded[seen])[0][:, 0]]] == labels[hidden]).mean())

@@ -110,8 +110,10 @@ class Members:
 
     def representatives(self) -> Array:
         """For each occupied node in order, the member nearest its weight."""
-        order = np.lexsort((self.gaps, self.nodes))
-        return np.asarray(self.first_members[order[np.diff(self.nodes[order], prepend=-1) != 0]])
+        least = np.full(self.nodes.max() + 1, np.inf, self.gaps.dtype)
+        np.minimum.at(least, self.nodes, self.gaps)
+        nearest = np.flatnonzero(self.gaps == least[self.nodes])
+        return np.asarray(self.first_members[nearest[np.unique(self.nodes[nearest], return_index=True)[1]]])
 
     @cached_property
     def path_power(self) -> float:

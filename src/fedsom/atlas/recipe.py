@@ -40,9 +40,9 @@ class Recipe:
         check_count("min_count", self.min_count)
         if self.like is not None and (self.encoder != "auto" or self.encoder_options):
             raise FedsomError("A map like another takes that one's encoder. Leave the encoder out.")
-        check_count("The number of nodes", self.settings(1).lattice.size, high=MOST_NODES)
+        self.settings(1)
 
-    def settings(self, n_rows: int) -> MapSettings:
+    def settings(self, n_rows: int, width: int = 1) -> MapSettings:
         """The automatic shape has about 5 sqrt(rows) nodes, which leaves a node enough rows to describe."""
         shape = self.shape
         if isinstance(shape, str) and shape == "auto":
@@ -51,11 +51,18 @@ class Recipe:
         elif isinstance(shape, str):
             shape = parse_shape(shape)
         try:
-            return MapSettings.from_options(shape, **{k: v for k, v in self.map_options.items() if k != "init"})
+            settings = MapSettings.from_options(shape, **{k: v for k, v in self.map_options.items() if k != "init"})
         except FedsomError:
             raise
         except (TypeError, ValueError) as error:
             raise FedsomError(f"The map's options are wrong: {error}. They are those of SOM.") from error
+        check_count("The number of nodes", settings.lattice.size, high=MOST_NODES)
+        if settings.lattice.size * width > MOST_WEIGHTS:
+            raise FedsomError(
+                f"{settings.lattice.size:,} nodes of {width:,} columns each are more than the limit of "
+                f"{MOST_WEIGHTS:,} weights. Use a smaller --shape, or --encoder pca."
+            )
+        return settings
 
 
 def parse_shape(text: str) -> tuple[int, ...]:

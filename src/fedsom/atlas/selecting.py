@@ -112,4 +112,5 @@ def _new_rows(state: AtlasState, what: Any) -> Selection:
     batch = read_all(state.space.schema, table)
     at = np.arange(len(batch.names)) if wanted is None else find_id(batch.names, wanted, table.name)
     members = Members.of(batch.rows[at], batch.names.take(at), state.locate)
-    return Selection(table.name if table.files else "the new rows", "new", members, np.arange(len(at)))
+    title = table.name + ("" if wanted is None else f"#{wanted}") if table.files else "the new data"
+    return Selection(title, "new", members, np.arange(len(at)))

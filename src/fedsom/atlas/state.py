@@ -51,7 +51,7 @@ class AtlasState:
         size, schema = self.node_map.lattice.size, self.space.schema
         expect(self.stats.sums.shape == self.node_map.weights.shape, "statistics for each node")
         tallied = {self.label_counts.counts.shape[0], self.site_counts.counts.shape[0], self.hierarchy.leaves.size}
-        expect(tallied == {size}, "counts and a leaf for each node")
+        expect(tallied == {size} and self.hierarchy.leaves.ndim == self.hierarchy.sizes.ndim == 1, "a leaf per node")
         expect(1 <= self.n_clusters <= self.hierarchy.sizes.size, "no more clusters than occupied nodes")
         expect(self.members is not None or self.landmarks is not None, "rows or landmarks")
         expect((self.members is None) == (self.calibration is None), "a calibration for the rows")

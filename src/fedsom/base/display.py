@@ -31,6 +31,10 @@ def shown(value: object, most: int = 70) -> str:
     return printable(str(value), most)
 
 
+def several(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def aligned(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A plain table."""
     lines = [list(header), *([shown(cell, 120) for cell in row] for row in rows)]

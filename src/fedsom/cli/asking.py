@@ -22,7 +22,7 @@ def place(
     false_alarms: Annotated[float, typer.Option(help="The share of ordinary rows to call unfamiliar.")] = 0.02,
     as_json: AsJson = False,
 ) -> None:
-    """Give each new row a node, cluster, label and verdict, and group the unfamiliar ones."""
+    """Give each new row a cluster, a label and a verdict."""
     from fedsom.atlas.placing import Placement
     from fedsom.cli.rows import print_json, write_csv
 
@@ -51,7 +51,7 @@ def path(
     sparse_cost: Annotated[float, typer.Option(help="For dispersion: the cost at near-empty nodes (paper: 0).")] = 1.0,
     as_json: AsJson = False,
 ) -> None:
-    """Walk from one row, family or cluster to another through real rows."""
+    """Walk between two rows or families through real rows."""
     from fedsom.atlas.paths import find_path
 
     answer(find_path(open_map(map_file), start, end, cost, power, sparse_cost), as_json)
@@ -87,7 +87,7 @@ def explain(
     columns: Annotated[int, typer.Option(help="How many columns to list.")] = 8,
     as_json: AsJson = False,
 ) -> None:
-    """Say what sets a cluster, node, label or row apart, and give a rule for it."""
+    """Say what sets a cluster, node, label or row apart."""
     from fedsom.atlas import explaining
 
     answer(explaining.explain(open_map(map_file), what, vs, columns), as_json)
@@ -95,7 +95,7 @@ def explain(
 
 @reads_table()
 def evaluate(map_file: MapFile, data: Data, reading: dict[str, Any], as_json: AsJson = False) -> None:
-    """Score the map on a table: both map errors and, with labels, NMI, ARI and purity."""
+    """Score a map: its errors, and NMI, ARI and purity."""
     from fedsom.atlas import evaluating
 
     answer(evaluating.evaluate(open_map(map_file), table_of(data, reading)), as_json)

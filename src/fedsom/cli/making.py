@@ -103,7 +103,7 @@ def fit(
 def add(
     map_file: MapFile, data: Data, reading: dict[str, Any], output: InPlace = None, as_json: AsJson = False
 ) -> None:
-    """Take new rows into a map, without moving or renumbering anything."""
+    """Take in new rows, without moving or renumbering anything."""
     from fedsom.atlas.adding import add_rows
     from fedsom.base.archive import save
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from fedsom.base.errors import FedsomError, import_extra
-from fedsom.tables.table import Table
+from fedsom.tables.table import Table, as_table
 
 _PATIENCE = 10  # seconds
 
@@ -29,7 +29,8 @@ def read_on(scheduler: Any, table: Table) -> Iterator[Table]:
     except (OSError, ValueError) as error:
         raise FedsomError(f"No Dask scheduler with a worker answers at {scheduler} ({str(error)[:100]}).") from error
     try:
-        yield replace(table, run=partial(_map_in_order, client))
+        parts = as_table([path.resolve() for path in dict.fromkeys(table.files)]).parts  # workers start elsewhere
+        yield replace(table, parts=parts, run=partial(_map_in_order, client))
     except distributed.KilledWorker as error:
         raise FedsomError("Workers keep dying on one part of the table. Give each at least 2 GB of memory.") from error
     finally:

@@ -20,6 +20,7 @@ from fedsom.tables.options import Reading
 from fedsom.tables.text import Text, number_text
 
 _NO_NUMBER = f"^({'|'.join(map(re.escape, cells.NO_NUMBER))})$"
+_BOOLEAN = pa.bool_().id
 _PLAIN = {pa.from_numpy_dtype(np.dtype(code)).id for code in "bBhHiIqQfd"}
 
 
@@ -28,7 +29,10 @@ def from_arrow(table: pa.Table, reading: Reading, decimal: str = ".") -> Chunk:
     if not _PLAIN.union([pa.string().id]).issuperset(kinds):
         table = _flattened(table)
         kinds = [kind.id for kind in table.schema.types]
-    names, plain = distinct_names(table.column_names), [at for at, kind in enumerate(kinds) if kind in _PLAIN]
+    names = distinct_names(table.column_names)
+    for at in {at for at, kind in enumerate(kinds) if kind == _BOOLEAN} - reading.text_positions(names):
+        table, kinds[at] = table.set_column(at, names[at], table.column(at).cast(pa.uint8())), pa.uint8().id
+    plain = [at for at, kind in enumerate(kinds) if kind in _PLAIN]
     numbers = _matrix(table.select(plain))
     if len(plain) < len(names):
         numbers, known = np.empty((len(table), len(names)), order="F"), numbers
@@ -50,8 +54,8 @@ def from_arrow(table: pa.Table, reading: Reading, decimal: str = ".") -> Chunk:
 def text_of(values: Any) -> Text:
     """An Arrow column, or any sequence of values, as text."""
     column = values if isinstance(values, pa.ChunkedArray | pa.Array) else column_of(values)
-    codes, levels = _coded(column)
-    return _text(codes, levels, pa.types.is_integer(column.type))
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    return _text(*_coded(column), pa.types.is_integer(kind))
 
 
 def column_of(values: Iterable[Any]) -> pa.Array:

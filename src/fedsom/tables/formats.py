@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -114,7 +115,8 @@ def _from_records(records: list[dict[str, Any]], places: list[str], reading: Rea
         batch = ember.to_columns(records, places)
         texts = {name: Text.of(values) for name, values in batch.annotations.items()}
         notes = (f"{path.name}: files that could not be extracted have no row.",) if batch.skipped else ()
-        return Chunk(batch.names, batch.numbers, texts, extractors=tuple(sorted(batch.extractors)), notes=notes)
+        names = tuple(map(sys.intern, batch.names))  # thousands of them, mostly the same in every chunk
+        return Chunk(names, batch.numbers, texts, extractors=tuple(sorted(batch.extractors)), notes=notes)
     keys = dict.fromkeys(chain.from_iterable(records))
     if len(keys) * len(records) > 20 * sum(map(len, records)) + 2**22:
         raise FedsomError(f"Its records share few keys: {len(keys):,} in {len(records):,} lines. That is not a table.")

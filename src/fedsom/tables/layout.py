@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from fedsom.base.errors import check_count
 from fedsom.tables import cells
-from fedsom.tables.names import distinct_names, loose, numbered
+from fedsom.tables.names import MOST_COLUMNS, distinct_names, loose, numbered
 from fedsom.tables.options import Reading
 
 Row = Sequence[str]
@@ -49,6 +50,7 @@ class _Body:
     def __init__(self, rows: list[Row]) -> None:
         widths = Counter(map(len, rows))
         self.width = max(widths, key=lambda n: (widths[n] * min(n, 3), n))
+        check_count("The number of columns", self.width, high=MOST_COLUMNS)
         self.rows = [row for row in rows[min(len(rows) // 2, _LONGEST_PREAMBLE) :] if len(row) == self.width]
         # Both ends of a wide table are judged, since labels and ids sit there.
         ends = (at for at in range(self.width) if min(at, self.width - 1 - at) < _JUDGED_COLUMNS // 2)

@@ -5,8 +5,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from fedsom.base.errors import FedsomError, suggestion
+from fedsom.base.errors import FedsomError, check_count, suggestion
 
+MOST_COLUMNS = 2**20
 _ID_WORDS = r"id|idx|index|key|no|nr|row|uuid|guid|hash|md5|sha|sha1|sha256|sha512|crc|crc32|name|file|filename|path"
 _ID_NAME = re.compile(rf"(?i:(^|[\W_])({_ID_WORDS}|sample|serial)\.?$|^unnamed|^#$)|[a-z](ID|Id)$")
 
@@ -25,6 +26,7 @@ def distinct_names(names: Iterable[object]) -> tuple[str, ...]:
 
 
 def numbered(width: int) -> tuple[str, ...]:
+    check_count("The number of columns", width, low=0, high=MOST_COLUMNS)
     return tuple(map(str, range(width)))
 
 

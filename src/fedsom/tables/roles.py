@@ -17,7 +17,7 @@ from fedsom.tables.schema import Schema
 
 NUMBER, CATEGORY, NO_VALUES = "number", "category", "has no values"
 IDENTIFIER, ROW_NUMBER, ANNOTATION = "names rows rather than describes them", "numbers the rows", "is an annotation"
-_MOST_LEVELS, _MOST_OPEN_COLUMNS, _MOST_ANNOTATION_LEVELS = 100, 4000, 1500
+MOST_LEVELS, _MOST_OPEN_COLUMNS, _MOST_ANNOTATION_LEVELS = 100, 4000, 1500
 _HASH = re.compile(r"[0-9a-f-]{32,}", re.IGNORECASE)
 
 
@@ -111,7 +111,7 @@ def _share(levels: Levels, test: Callable[[str], object]) -> float:
 def _text_role(name: str, levels: Levels) -> str:
     if _share(levels, cells.DATE.fullmatch) > 0.8:
         return "holds dates"
-    common = sum(count for count in list(levels.counts.values())[:_MOST_LEVELS] if count > 1)
+    common = sum(count for count in list(levels.counts.values())[:MOST_LEVELS] if count > 1)
     named_so = sounds_like_id(name) and levels.n_distinct > max(0.9 * levels.n_filled, 1)
     if named_so or _share(levels, _HASH.fullmatch) > 0.8 or (levels.n_distinct > 4 and common < 0.25 * levels.n_filled):
         return IDENTIFIER
@@ -128,7 +128,7 @@ def _numbered_by_name(name: str, levels: Levels | None) -> bool:
 
 def _kept_levels(profile: Profile, name: str) -> tuple[str, ...]:
     levels = profile.levels.get(name, Levels({}, 0, 0))
-    return (*list(levels.counts)[:_MOST_LEVELS], *[""] * (levels.n_filled < profile.n_rows))
+    return (*list(levels.counts)[:MOST_LEVELS], *[""] * (levels.n_filled < profile.n_rows))
 
 
 def best_id_column(profile: Profile, left_out: dict[str, str]) -> str | None:

@@ -30,6 +30,7 @@ class Scaler:
 
     def __post_init__(self) -> None:
         expect({a.shape for a in (self.centre, self.spread, self.fill, self.whole)} == {self.unit.shape}, "a scaler")
+        expect(self.whole.dtype == bool, "a flag for each whole-number column")
         expect(self.unit.ndim == 1 and (self.spread > 0).all() and (self.unit >= 0).all(), "positive spreads")
 
     def apply(self, numbers: Matrix) -> Matrix:

@@ -137,7 +137,7 @@ class Schema:
         """How many cells of each column are of a kind that fitting never met, given the chunk's features."""
         found = Counter[str]()
         for name, (_, stop) in self.category_ranges.items():
-            found[f"{name!r} has a value that the map has no level for"] = int(rows[:, [stop - 1]].sum())
+            found[f"{name!r} has a value that the map does not know"] = int(rows[:, [stop - 1]].sum())
         numbers = chunk.select(self.numbers)
         if (
             numbers.dtype.kind == "f"

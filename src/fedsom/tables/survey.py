@@ -1,5 +1,6 @@
 """The first pass over a table: its profile, and its rows if they fit or else a uniform sample of them."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -15,7 +16,7 @@ from fedsom.tables.leaks import label_siblings, leaking_numbers
 from fedsom.tables.names import loose
 from fedsom.tables.options import ColumnOptions
 from fedsom.tables.profile import Profile
-from fedsom.tables.roles import CATEGORY, NUMBER, column_roles
+from fedsom.tables.roles import CATEGORY, MOST_LEVELS, NUMBER, column_roles
 from fedsom.tables.table import Table
 from fedsom.tables.text import Text
 
@@ -47,21 +48,20 @@ class Survey:
     pieces: tuple[Piece, ...]
     part_sizes: dict[int, int]
     rate: float = 1.0  # the share of the rows that is kept
-    bounded: bool = True
+    allowance: float = 1.0  # the share of the limits that it may fill
     notes: tuple[str, ...] = ()
 
     def __add__(self, other: "Survey") -> "Survey":
         rate, pieces = min(self.rate, other.rate), (*self.pieces, *other.pieces)
         pieces = pieces if self.rate == other.rate else tuple(piece.below(rate) for piece in pieces)
-        n_cells, n_rows = sum(p.chunk.numbers.size for p in pieces), sum(len(p.keys) for p in pieces)
-        load = max(n_cells / MOST_CELLS, n_rows / MOST_ROWS)
-        if self.bounded and load > (1 if rate == 1 else 1.25 * _SAMPLED_SHARE):
+        profile, n_rows = self.profile + other.profile, sum(len(piece.keys) for piece in pieces)
+        n_cells = sum(piece.chunk.numbers.size for piece in pieces) + n_rows * _one_hot_width(profile)
+        load = max(n_cells / MOST_CELLS, n_rows / MOST_ROWS) / self.allowance
+        if load > (1 if rate == 1 else 1.25 * _SAMPLED_SHARE):
             rate *= _SAMPLED_SHARE / load
             pieces = tuple(piece.below(rate) for piece in pieces)
         notes = tuple(dict.fromkeys((*self.notes, *other.notes)))
-        return Survey(
-            self.profile + other.profile, pieces, self.part_sizes | other.part_sizes, rate, self.bounded, notes
-        )
+        return Survey(profile, pieces, self.part_sizes | other.part_sizes, rate, self.allowance, notes)
 
     @property
     def part_starts(self) -> dict[int, int]:
@@ -124,18 +124,25 @@ def _local_surveys(
 
 
 def _survey_part(table: Table, part: int, prepare: Callable[[Chunk], Chunk] | None) -> Survey | None:
-    surveys = _chunk_surveys(table, part, prepare, 0)
+    """On a worker, which sends back no more rows than its part's share of the limits."""
+    surveys = (replace(one, allowance=1 / len(table.parts)) for one in _chunk_surveys(table, part, prepare, 0))
     first = next(surveys, None)
-    return first and reduce(add, surveys, first)
+    return first and replace(reduce(add, surveys, first), allowance=1.0)
 
 
 def _chunk_surveys(table: Table, part: int, prepare: Callable[[Chunk], Chunk] | None, start: int) -> Iterator[Survey]:
-    rng, size = np.random.default_rng(part), 0
+    rng, size, allowance = np.random.default_rng(part), 0, 1.0 if table.files else math.inf
     for chunk in table.part_chunks(part, start):
         chunk = prepare(chunk) if prepare else chunk
         piece = Piece(part, chunk, size + np.arange(len(chunk)), rng.random(len(chunk)))
         size += len(chunk)
-        yield Survey(Profile.of(chunk), (piece,), {part: size}, bounded=bool(table.files), notes=chunk.notes)
+        yield Survey(Profile.of(chunk), (piece,), {part: size}, allowance=allowance, notes=chunk.notes)
+
+
+def _one_hot_width(profile: Profile) -> int:
+    """About how many cells the categories will add to a row."""
+    repeating = (levels for levels in profile.levels.values() if 2 * levels.n_distinct < levels.n_filled)
+    return 0 if profile.is_sparse else min(1000, sum(min(levels.n_distinct, MOST_LEVELS) for levels in repeating))
 
 
 def _with_texts(chunk: Chunk, names: list[str]) -> Chunk:

@@ -50,7 +50,9 @@ class Text:
         """One column on top of the next. The first one's codes do not change."""
         if len(parts) == 1:
             return parts[0]
-        levels = cls.of(chain.from_iterable(part.levels for part in parts))
+        words = tuple(chain.from_iterable(part.levels for part in parts))
+        all_differ = np.diff(np.sort(np.fromiter(map(hash, words), np.int64, len(words)))).all()  # as ids do
+        levels = cls(np.arange(len(words), dtype=np.int32), words) if all_differ else cls.of(words)
         renumbered = np.split(levels.codes, np.cumsum([len(part.levels) for part in parts])[:-1])
         codes = [np.append(new, np.int32(-1))[part.codes] for new, part in zip(renumbered, parts, strict=True)]
         return cls(np.concatenate(codes), levels.levels, all(part.integers for part in parts))

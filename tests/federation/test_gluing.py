@@ -62,3 +62,5 @@ def test_maps_of_other_spaces_are_refused_with_the_reason(pair, tables):
             glue(pair[0], other)
     with pytest.raises(FedsomError, match="two or more"):
         glue(pair[0])
+    with pytest.raises(FedsomError, match="are the same map"):
+        glue(pair[0], pair[0])

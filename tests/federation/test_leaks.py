@@ -140,6 +140,16 @@ def test_the_sites_own_settings_win_over_the_plans(tables, caplog):
     assert "The plan asks for 'entropy'" in caplog.text
 
 
+def test_a_column_that_a_site_did_not_describe_stays_out_of_its_summary(tables):
+    """The site's rare column hides from the coordinator that another was dropped, and the site forgets its --drop."""
+    a, b = tables["A"].assign(rare=np.eye(400)[0]), tables["B"]
+    profiles = fedsom.describe_site(fedsom.read_table(a, drop="size"), "A"), fedsom.describe_site(b, "B")
+    plan = fedsom.make_plan(profiles)
+    at = plan.space.schema.numbers.index("size")
+    for table in (a, a.drop(columns="size")):
+        assert np.ptp(fedsom.train_site(plan, table, "A").means[:, at]) == 0
+
+
 def test_a_plan_can_make_a_site_more_careful(tables, federate):
     assert min(summary.counts.min() for summary in federate(tables, min_count=20)[3]) >= 20
 

@@ -123,6 +123,10 @@ def test_a_table_that_is_too_large_is_summarized_from_a_sample(tmp_path, samples
     assert summary.labels.counts.sum(axis=0)[summary.labels.levels.index("emotet")] == pytest.approx(3500, rel=0.15)
 
 
+def test_site_shape_bounds_what_a_site_sends(tables, federate):
+    assert [len(one.counts) for one in federate(tables, site_options={"site_shape": (4, 5)})[3]] == [20, 20]
+
+
 def test_a_site_that_is_too_small_is_told_so(federated, tables):
     few = pd.concat([tables["A"][:4]] * 10).drop(columns="sha256")
     with pytest.raises(FedsomError, match="too few distinct rows to share anything: 4"):

@@ -43,7 +43,7 @@ def glue(
 
     It holds whatever rows they hold. An atlas without sites becomes a site, called by its entry in `names`.
     """
-    given = [one for item in atlases for one in (item if isinstance(item, list | tuple) else [item])]
+    given: list[Any] = [one for item in atlases for one in (item if isinstance(item, list | tuple) else [item])]
     names = list(_default_names(given) if names is None else map(str, names))
     if len(given) < 2 or len(set(names)) != len(given) or len(names) != len(given):
         raise FedsomError("Gluing needs two or more different maps, each with a name of its own.")
@@ -54,6 +54,9 @@ def glue(
                 f"{name!r} cannot be glued to {names[0]!r}: {reason}. Fit one of them in the other's space: "
                 "fedsom fit DATA --like MAP"
             )
+    maps = [(state.node_map.weights.tobytes(), state.stats.counts.tobytes()) for state in states]
+    if twins := [name for name, own in zip(names, maps, strict=True) if maps.count(own) > 1]:
+        raise FedsomError(f"{listing(twins)} are the same map, whose rows would count twice. Give it once.")
     recipe = Recipe(shape=shape, n_clusters=n_clusters, seed=random_state)
     return Atlas.of(_glued([_Part.of(state, name) for state, name in zip(states, names, strict=True)], recipe))
 
@@ -96,24 +99,16 @@ class _Part:
 
     @classmethod
     def of(cls, state: AtlasState, name: str) -> "_Part":
-        known = [(state.landmarks, state.landmarks.counts)] if state.landmarks else []
-        rows, nodes, weights = [k.rows for k, _ in known], [k.nodes for k, _ in known], [w for _, w in known]
-        if members := state.members:
-            rows, nodes, weights = (
-                [*rows, members.rows],
-                [*nodes, members.nodes],
-                [*weights, np.bincount(members.row_of)],
-            )
-        old_nodes, sizes = np.concatenate(nodes), np.concatenate(weights)
-        return cls(
-            name, state, state.space.encode(stack(rows)), old_nodes, sizes / np.bincount(old_nodes, sizes)[old_nodes]
-        )
+        known = [one for one in (state.landmarks, state.members) if one is not None]
+        sizes = np.concatenate([one.counts if isinstance(one, Landmarks) else np.bincount(one.row_of) for one in known])
+        points, nodes = stack([one.rows for one in known]), np.concatenate([one.nodes for one in known])
+        return cls(name, state, state.space.encode(points), nodes, sizes / np.bincount(nodes, sizes)[nodes])
 
     @property
     def weights(self) -> Array:
         return np.asarray(self.shares * self.state.stats.counts[self.old_nodes])
 
-    def moved(self, node_map: NodeMap, first_position: int) -> "_Moved":
+    def moved(self, node_map: NodeMap, first_position: int, annotations: Sequence[str]) -> "_Moved":
         state, size = self.state, node_map.lattice.size
         nodes, gaps = node_map.locate(self.points)
         stats = node_stats(measured_as(self.points, node_map.metric), nodes, gaps, size, self.weights)
@@ -122,7 +117,8 @@ class _Part:
         n_landmarks = len(state.landmarks.nodes) if state.landmarks else 0
         landmarks = state.landmarks and replace(state.landmarks, nodes=nodes[:n_landmarks])
         if members := state.members:
-            names = replace(members.names, positions=members.names.positions + first_position)
+            texts = {name: members.names.annotations.get(name, Text.blank(len(members))) for name in annotations}
+            names = replace(members.names, positions=members.names.positions + first_position, annotations=texts)
             if not names.sites.levels:
                 names = replace(names, sites=Text(np.zeros(len(names), np.int32), (self.name,)))
             members = replace(
@@ -153,7 +149,7 @@ def _glued(parts: Sequence[_Part], recipe: Recipe) -> AtlasState:
     node_map = train_map(LocalRows(points, weights), settings, seed=recipe.seed)
     moved, position = [], 0
     for part in parts:  # row numbers stand in for ids, so each atlas's go on from the last one's
-        moved.append(part.moved(node_map, position))
+        moved.append(part.moved(node_map, position, first.space.schema.annotations))
         position += int(part.state.members.names.positions.max()) + 1 if part.state.members else 0
     n_maps = np.count_nonzero([one.stats.counts for one in moved], axis=0)
     log.info(f"{np.sum(n_maps > 1):,} of the {np.sum(n_maps > 0):,} nodes in use hold rows of more than one map.")

@@ -16,12 +16,13 @@ from fedsom.base.archive import expect, to_bytes
 from fedsom.base.errors import FedsomError, check_choice, listing
 from fedsom.base.files import PathLike
 from fedsom.base.matrices import Matrix
-from fedsom.federation.agreeing import agree_schema
+from fedsom.federation.agreeing import agree_schema, undescribed
 from fedsom.federation.collecting import check_once
 from fedsom.federation.disclosure import Rule
 from fedsom.federation.groups import most_groups
 from fedsom.federation.messages import MOST_PROFILE_BYTES, Message, SiteProfile, received
 from fedsom.federation.summarizing import Summarizer
+from fedsom.som.lattice import Lattice
 from fedsom.som.settings import MapSettings
 from fedsom.tables.schema import Schema
 
@@ -39,6 +40,8 @@ class Plan(Message):
     sites: dict[str, str]  # each site's name and the digest of its profile; none if any site may take part
     encoder: str | None = None  # to be fitted to the shared means; None if `space` is final
     encoder_options: dict[str, bool | int | float] = field(default_factory=dict)
+    site_lattice: Lattice | None = None
+    undescribed: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by site: columns not in its profile
     id: str = ""
 
     def __post_init__(self) -> None:
@@ -47,7 +50,7 @@ class Plan(Message):
 
     @property
     def most_groups(self) -> int:
-        return most_groups(self.settings.lattice.size)
+        return most_groups(self.settings.lattice, self.site_lattice)
 
     @property
     def most_summary_bytes(self) -> int:
@@ -81,7 +84,7 @@ def make_plan(profiles: Sequence[SiteProfile | PathLike] = (), **options: Any) -
     `options` are those of `Atlas`. With `like`, sites use that atlas's schema, scaler and encoder, and if no profiles
     are given, any site may take part.
     """
-    recipe = Atlas(**options | {"keep_rows": False}).recipe()
+    recipe = replace(Atlas(**options).recipe(), keep_rows=False)
     if site_options(recipe).strategy != "weighted":
         raise FedsomError('Files carry only the "weighted" strategy. For "exact", use the Flower app.')
     sites = [received(SiteProfile, profile, MOST_PROFILE_BYTES) for profile in profiles]
@@ -94,9 +97,9 @@ def plan_for(sites: Sequence[SiteProfile], recipe: Recipe, fitted: Space | None 
     if not sites and recipe.like is None:
         raise FedsomError("A plan needs the sites' profiles, or a map to be --like. See: fedsom site describe")
     n_rows, min_count = sum(site.profile.n_rows for site in sites) or 10**9, site_options(recipe).min_count
-    encoder, space = None, fitted or recipe.like
+    sites, encoder, space = sorted(sites, key=lambda site: site.site), None, fitted or recipe.like
     if space is None:
-        space = Space(agree_schema(sorted(sites, key=lambda site: site.site)))
+        space = Space(agree_schema(sites))
         encoder = _encoder_from_means(space.schema, n_rows, recipe)
     elif not recipe.public_rows and not space.from_shared:
         held = "holds the rows that it was fitted to" if space.holds_rows else "was fitted to rows, and can reveal them"
@@ -108,9 +111,12 @@ def plan_for(sites: Sequence[SiteProfile], recipe: Recipe, fitted: Space | None 
     init = recipe.map_options.get("init", "pca")
     check_choice("Across sites, init", init, ("pca", "sample"))
     settings = map_settings(recipe, n_rows)
-    digests = {site.site: digest(site) for site in sorted(sites, key=lambda site: site.site)}
+    digests = {site.site: digest(site) for site in sites}
     options = dict(recipe.encoder_options) if encoder else {}
     plan = Plan(space, settings, init, recipe.n_clusters, recipe.seed, min_count, digests, encoder, options)
+    plan = replace(plan, site_lattice=site_options(recipe).site_lattice(settings.lattice))
+    if encoder:
+        plan = replace(plan, undescribed=undescribed(sites, space.schema))
     if options:  # a mistake must show now, not after every site has done its work
         plan.final_space(np.eye(2, space.schema.width, dtype=np.float32))
     return replace(plan, id=hashlib.sha256(to_bytes(plan)).hexdigest()[:16])

@@ -88,15 +88,20 @@ def train(
     name: Name = None,
     min_count: MinCount = 5,
     share_labels: Annotated[bool, option("Also share counts of the --label.", "--share-labels")] = False,
+    image_shape: ImageShape = None,
     as_json: Everything = False,
 ) -> None:
-    """Step 3: summarize this site's rows under a plan, and print what that shares."""
+    """Step 3: summarize this site's rows under a plan, and print what that shares.
+
+    Give the same options for the table as to describe.
+    """
+    from fedsom.atlas.front import Atlas
     from fedsom.atlas.planning import Plan
     from fedsom.atlas.sharing import name_in_plan, train_site
     from fedsom.federation.messages import received
 
     check_outputs([output], [plan_file, *data])
-    agreed, table = received(Plan, plan_file), table_of(data, reading)
+    agreed, table = received(Plan, plan_file), Atlas(image_shape=image_shape).source(table_of(data, reading))
     name = name or name_in_plan(agreed, table, output.stem, min_count)
     summary = train_site(agreed, table, name, min_count=min_count, share_labels=share_labels)
     _share(summary, output, as_json, "Send it to whoever runs: fedsom federate merge")
@@ -126,7 +131,7 @@ def glue(
     seed: Seed = None,
     as_json: AsJson = False,
 ) -> None:
-    """Join maps of one space (see fit --like) along the regions that they share."""
+    """Join maps of one space (see fit --like) into one."""
     from fedsom.atlas import gluing
 
     check_outputs([output], maps)

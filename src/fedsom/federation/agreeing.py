@@ -44,6 +44,12 @@ def agree_schema(sites: Sequence[SiteProfile]) -> Schema:
     return replace(schema, columns=columns, label=label, id=id_column, site=site_column)
 
 
+def undescribed(sites: Sequence[SiteProfile], schema: Schema) -> dict[str, tuple[str, ...]]:
+    """For each site, the schema's columns that its profile does not have. Its summary will say nothing of them."""
+    used, described = (*schema.numbers, *schema.categories), {s.site: set(s.profile.names) for s in _spelt_alike(sites)}
+    return {site: tuple(name for name in used if name not in own) for site, own in described.items()}
+
+
 def _spelt_alike(sites: Sequence[SiteProfile]) -> list[SiteProfile]:
     known: dict[str, None] = {}
     result = []
@@ -79,7 +85,7 @@ def _common_columns(sites: Sequence[SiteProfile]) -> tuple[str, ...]:
                 f"it lacks {listing(lacks)}. Give the columns the same names at all sites, and --drop the others."
             )
     if not (names := tuple(name for name in offered if name not in lacking)):
-        raise FedsomError("The sites share no column that can be a feature. See: fedsom inspect")
+        raise FedsomError("No column is a feature at every site and set in min_count rows. See: fedsom inspect")
     return names
 
 

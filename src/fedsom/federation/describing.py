@@ -30,6 +30,9 @@ def describe(found: Survey, options: ColumnOptions, site: str, rule: Rule, where
     roles, private = column_roles(found.profile, options), private_columns(found, options)
     numeric = tuple(name for name, role in roles.items() if role in (NUMBER, NO_VALUES))
     texts = {name: found.text(name).as_category() for name, role in roles.items() if role == CATEGORY}
+    if not numeric and not texts:
+        reasons = "; ".join(f"{name[:80]!r} {why}" for name, why in list(private.items())[:4])
+        raise FedsomError(f"No column of {where} can be a feature: {reasons}. See: fedsom inspect")
     chunks = [piece.chunk for piece in found.pieces if len(piece.chunk)]
     numbers = stack([chunk.select(numeric) for chunk in chunks])
     first = _distinct(numbers, texts)

@@ -31,7 +31,7 @@ class Rule:
 
     def floored(self, counts: Array) -> Array:
         """In whole multiples of `min_count`, so that a total minus its parts does not count what was withheld."""
-        return counts // self.min_count * self.min_count
+        return np.asarray(counts // self.min_count * self.min_count)
 
     def shares(self, counts: Array) -> Array:
         """Each column's cells by kind, (kinds, columns), floored. The commonest kind takes what is over."""
@@ -49,8 +49,8 @@ class Rule:
             return rows
         if isinstance(rows, np.ndarray):
             tamed = np.empty(rows.shape, np.result_type(rows.dtype, np.float32))
-            for at in _column_blocks(*rows.shape):
-                tamed[:, at] = self._clipped(rows[:, at].astype(tamed.dtype))
+            for block in _column_blocks(*rows.shape):
+                tamed[:, block] = self._clipped(rows[:, block].astype(tamed.dtype))
             return tamed
         columns = sparse.csc_array(rows, dtype=np.result_type(rows.dtype, np.float32))
         needed, n_set = self._may_need_clipping(columns), np.diff(columns.indptr)

@@ -9,6 +9,7 @@ import numpy as np
 from fedsom.base.matrices import Array, Matrix, dense, squared_norms
 from fedsom.encoders.projection import fit_pca
 from fedsom.federation.disclosure import Rule
+from fedsom.som.lattice import Lattice
 from fedsom.som.nodemap import best_nodes
 from fedsom.som.settings import MapSettings
 from fedsom.som.stats import node_stats
@@ -27,9 +28,10 @@ class Groups:
     pools: tuple[Array, ...]  # each group's block of neighbours on the site's map, for ever larger blocks
 
 
-def most_groups(n_nodes: int) -> int:
-    """How many means one site may send for a map of `n_nodes`. More would not make that map better."""
-    return min(max(_GROUPS_PER_NODE * n_nodes, _LEAST_ALLOWED), _MOST_ALLOWED)
+def most_groups(lattice: Lattice, site_lattice: Lattice | None) -> int:
+    """How many means one site may send for a map of `lattice`. By default, more would not make that map better."""
+    wanted = max(_GROUPS_PER_NODE * lattice.size, _LEAST_ALLOWED) if site_lattice is None else site_lattice.size
+    return min(wanted, _MOST_ALLOWED)
 
 
 def narrowed(rows: Matrix) -> Array:

@@ -46,6 +46,10 @@ class SiteOptions:
         if self.assign == "prototype" and self.strategy == "exact":
             raise FedsomError('The exact strategy has no site maps, so it cannot assign="prototype".')
 
+    def site_lattice(self, lattice: Lattice) -> Lattice | None:
+        """Of the same kind as `lattice`; None if no shape was given."""
+        return None if self.site_shape is None else replace(lattice, shape=tuple(np.ravel(self.site_shape).tolist()))
+
     @classmethod
     def of(cls, options: dict[str, Any]) -> "SiteOptions":
         known = [field.name for field in fields(cls)]
@@ -104,15 +108,15 @@ def train_federated(
     rng: np.random.Generator,
 ) -> Federated:
     """`sites` numbers each row's site."""
-    members = members_of(sites)
+    members, site_lattice = members_of(sites), options.site_lattice(settings.lattice)
     if options.strategy == "exact":
         return _exact(rows, members, exact_settings(settings), init, rng)
     if options.strategy == "published":
-        own = settings if options.site_shape is None else replace(settings, lattice=_site_lattice(settings, options))
-        own_init = init if own is settings or isinstance(init, str) else "pca"
+        own = replace(settings, lattice=site_lattice or settings.lattice)
+        own_init = init if own == settings or isinstance(init, str) else "pca"
         weights = stack(_at_each_site(rows, members, partial(_site_weights, own, own_init), rng))
         return Federated(train_map(weights, settings, init, rng), weights, weights.nbytes)
-    most = most_groups(settings.lattice.size) if options.site_shape is None else _site_lattice(settings, options).size
+    most = most_groups(settings.lattice, site_lattice)
     found = _at_each_site(rows, members, partial(_site_means, most, Rule(options.min_count), settings.metric), rng)
     silent = [len(at) for at, shared in zip(members, found, strict=True) if shared is None]
     check_silent(silent, len(members), sum(map(len, members)), options.min_count)
@@ -127,7 +131,8 @@ def check_silent(sizes: Sequence[int], n_sites: int, n_rows: int, min_count: int
     if len(sizes) == n_sites:
         raise FedsomError(
             f"No site has the {min_count} distinct rows that it needs to share a mean ({n_rows:,} sample"
-            f"{'s' * (n_rows != 1)} at {n_sites:,} site{'s' * (n_sites != 1)}). Use fewer sites, or lower min_count."
+            f"{'s' * (n_rows != 1)} at {n_sites:,} site{'s' * (n_sites != 1)}). Rows that differ only in what is withheld count "
+            "as one. Use fewer sites, or lower min_count."
         )
     if sizes:
         log.warning(
@@ -150,10 +155,6 @@ def _exact(
         node_map = train_map(SummedRows(rows, ask), settings, init, rng)
     per_round = 8 * (node_map.weights.size + 2 * len(node_map.weights))
     return Federated(node_map, None, per_round * len(members) * settings.epoch_count)
-
-
-def _site_lattice(settings: MapSettings, options: SiteOptions) -> Lattice:
-    return replace(settings.lattice, shape=tuple(np.ravel(options.site_shape).tolist()))
 
 
 def _at_each_site(

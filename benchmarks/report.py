@@ -1,16 +1,26 @@
-"""The explorer of a large map: the time to write it, its size, and the time to open it and to answer a click."""
+"""The explorer of a large map: the time to write it, its size, and the time to open it and to answer a click.
 
+The last part draws the pictures of docs/pictures.md again.
+"""
+
+import io
 import shutil
 import statistics
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from common import FEDSOM, header, row, run_parts, timed, whole_process
+import pandas as pd
+from common import FEDSOM, header, images, row, run_parts, timed, whole_process
+from matplotlib.figure import Figure
+from PIL import Image
 from playwright.sync_api import sync_playwright
 from scipy import sparse
 
 from fedsom import Atlas
+
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
 
 
 def andmal(data):
@@ -30,19 +40,57 @@ def synthetic(data):
     measure(Atlas(encoder="pca").fit(rows, y=[f"family {number}" for number in families], ids=ids))
 
 
+def pictures(data):
+    names = [*pd.read_csv(data / "nsl_kdd" / "Field Names.csv", header=None)[0], "attack"]
+    connections = pd.read_csv(data / "nsl_kdd" / "KDDTrain+_20Percent.txt", names=names, usecols=range(len(names)))
+    kdd = Atlas(shape=(22, 24), n_clusters=10).fit(connections, y="attack")
+    node = np.bincount(kdd.nodes_[connections["attack"] == "satan"]).argmax()
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+        kdd.report(Path(folder, "map.html"), title="NSL-KDD")
+        tab = browser.new_page(viewport={"width": 1280, "height": 700}, device_scale_factor=1.5)
+        tab.goto(f"{Path(folder, 'map.html').as_uri()}#node={node}")
+        tab.locator("#panel h2").wait_for()
+        save_small(tab.screenshot(), "explorer.png")
+
+    pixels, labels = (part[:10_000] for part in images(data, "mnist"))
+    mnist = Atlas(shape=(18, 18), n_clusters=10, image_shape=(28, 28)).fit(pixels, y=labels)
+    figure, ends = Figure((14.6, 11), layout="constrained"), {"start": "label:normal", "end": "label:satan"}
+    grid = figure.add_gridspec(3, 2, wspace=0.06, height_ratios=(5, 3.7, 1.2))
+    for place, atlas, kind, options in (
+        (grid[0, 0], kdd, "path", ends),
+        (grid[0, 1], kdd, "shifts", ends | {"n_columns": 3}),
+        (grid[1:, 0], mnist, "mosaic", {}),
+        (grid[1, 1], kdd, "hierarchy", {}),
+        (grid[2, 1], mnist, "strip", {"start": "label:4", "end": "label:7"}),
+    ):
+        atlas.plot(kind, ax=figure.add_subplot(place), **options).set_title(f"{kind}\n", loc="left", weight="bold")
+    figure.savefig(drawn := io.BytesIO(), dpi=110)
+    save_small(drawn.getvalue(), "figures.png")
+
+
+def save_small(png, name):
+    Image.open(io.BytesIO(png)).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=2).save(
+        IMAGES / name, optimize=True
+    )
+    print(f"Wrote {IMAGES / name}")
+
+
 def measure(atlas):
     with tempfile.TemporaryDirectory() as folder:
         atlas.save(Path(folder, "map.fsom"))
         measure_file(Path(folder, "map.fsom"))
 
 
+@contextmanager
+def chromium():
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-background-networking"])
+
+
 def measure_file(saved):
     page = saved.with_suffix(".html")
     seconds, memory = whole_process(FEDSOM, "report", saved, "-o", page)
-    with sync_playwright() as driver:
-        browser = driver.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
-        )
+    with chromium() as browser:
         opening, clicking, counted = zip(*(visit(browser.new_page(), page) for _ in range(3)), strict=True)
     header("rows counted on the page", "write (s)", "peak memory (MB)", "size (MB)", "open (s)", "click (s)")
     row(counted[0], seconds, round(memory), page.stat().st_size / 1e6, *map(statistics.median, (opening, clicking)))
@@ -64,4 +112,4 @@ def visit(tab, page):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, andmal, synthetic)
+    run_parts(__doc__, andmal, synthetic, pictures)

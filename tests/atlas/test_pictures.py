@@ -77,7 +77,7 @@ def test_every_shape_has_a_cell_for_each_node_and_a_whole_tree(frame, shape):
     means = frame["b"].groupby(atlas.nodes_).mean().reindex(range(np.prod(options["shape"])))
     np.testing.assert_allclose(cells.get_array().filled(np.nan), means, atol=1e-5)
     assert {len(path.vertices) - 1 for path in cells.get_paths()} == {6 if shape == "hexagonal" else 4}
-    rows = [text.get_text() for text in atlas.plot("hierarchy").texts if text.get_position()[0] == 0.24]
+    rows = [text.get_text() for text in atlas.plot("hierarchy").texts if text.get_position()[0] == 0.32]
     assert sum(map(int, rows[1:])) == len(frame)
     assert "$x^$ (120)" in rendered_texts(atlas.plot("path", **ENDS))
 

@@ -19,7 +19,7 @@ from fedsom.tables.text import Text
 from fedsom.views.scene import Arrivals, Listing, Mix, Pictures, Routes
 
 LISTED_BYTES, LISTED_NEW_BYTES, PICTURE_BYTES, NEW_PICTURE_BYTES = 4_000_000, 1_000_000, 3_000_000, 600_000
-_LONGEST_SIDE, _BYTES_PER_ROW = 48, 8
+_LONGEST_SIDE = 48
 _BY_URGENCY = ("unfamiliar", "ambiguous", "known", "duplicate")
 
 
@@ -28,8 +28,8 @@ def list_members(members: Members) -> tuple[Listing, Array]:
     names, nodes = members.names, members.member_nodes
     needed = np.isin(np.arange(len(members)), np.append(members.representatives(), _path_ends(members)))
     order = np.lexsort((members.gaps[members.row_of], ~needed, nodes))
-    at = order[fair_share(nodes[order], _rows_within(LISTED_BYTES, names.ids)) | needed[order]]
     texts = names.annotations | {"label": names.labels, "site": names.sites}
+    at = order[fair_share(nodes[order], _rows_within(LISTED_BYTES, names.ids, len(texts))) | needed[order]]
     ids = _ids(names.id_text(at) if names.ids.levels else names.positions[at])
     return Listing(ids, nodes[at], {name: texts[name].take(at) for name in _label_first(texts)}), at
 
@@ -64,15 +64,10 @@ def arrivals_of(state: AtlasState, table: Table) -> Arrivals:
     nodes, novelty = (np.concatenate([np.asarray(batch[name]) for batch in batches]) for name in ("node", "novelty"))
     verdicts = Text(text("verdict").codes_in(_BY_URGENCY), _BY_URGENCY)
     groups, ids, size = text("group"), text("id"), state.node_map.lattice.size
-    # Within a verdict, groups take turns: a huge one must not push the next off the list.
-    group = np.where(groups.codes < 0, len(groups.levels), groups.codes)
-    order = np.lexsort((-novelty, group, verdicts.codes))
-    at = order[
-        fair_share(
-            (verdicts.codes.astype(int) * (len(groups.levels) + 1) + group)[order],
-            _rows_within(LISTED_NEW_BYTES // 2, ids),
-        )
-    ]
+    # Each group and each verdict gets its share of the list: a huge one must not push the next off.
+    kinds = np.where(groups.codes < 0, len(groups.levels) + verdicts.codes, groups.codes)
+    order = np.lexsort((-novelty, kinds))
+    at = order[fair_share(kinds[order], _rows_within(LISTED_NEW_BYTES // 2, ids, 6))]  # each has two ids
     texts = {"label": text("label"), "verdict": verdicts, "group": groups, "nearest_id": text("nearest_id")}
     totals = np.bincount(nodes, minlength=size)
     return Arrivals(
@@ -107,8 +102,8 @@ def _label_first(texts: dict[str, Text]) -> list[str]:
     return sorted((name for name, text in texts.items() if text.levels), key=lambda name: name != "label")
 
 
-def _rows_within(n_bytes: int, ids: Text) -> int:
-    return n_bytes // (_BYTES_PER_ROW + sum(map(len, ids.levels)) // max(len(ids.levels), 1))
+def _rows_within(n_bytes: int, ids: Text, n_texts: int) -> int:
+    return n_bytes // (4 + 2 * n_texts + sum(map(len, ids.levels)) // max(len(ids.levels), 1))
 
 
 def _pictures_within(n_bytes: int, schema: Schema, side: int) -> int:

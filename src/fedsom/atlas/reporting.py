@@ -97,7 +97,7 @@ def _privacy(state: AtlasState, arrivals: Arrivals | None) -> tuple[str, str]:
         return "Holds rows", "This page holds ids, labels and values of rows. Share it as you would share the table."
     if arrivals is not None:
         return "Holds new rows", "This page holds no row of the map, but it does hold the new rows' ids and values."
-    return "No rows", "This page holds no rows or ids, only counts and means that the sharing rules let through."
+    return "No rows", "This page holds no rows or ids, only counts and means of groups of rows, as a site shares them."
 
 
 def _changes(state: AtlasState, shared: AtlasState) -> Iterator[str]:
@@ -122,6 +122,8 @@ def _limits(
     members, lattice, n_columns = state.members, state.node_map.lattice, len(column_starts(state.space.schema))
     if state.landmarks is not None:
         yield "Columns are summarised from means of several rows each, so their spread looks narrower than it is."
+        if state.label_counts.levels:
+            yield "Label counts are rounded down, and the remainders are spread over nearby nodes or withheld."
     elif len(sample.nodes) < sample.sizes.sum():
         yield f"Columns are summarised from {len(sample.nodes):,} of {sample.sizes.sum():,} distinct rows."
     if len(columns.columns) < n_columns:

@@ -26,7 +26,7 @@ class Sample:
     def of(cls, state: AtlasState, most: int) -> "Sample":
         """About `most` distinct rows, with all those of the smaller nodes. Also any landmarks."""
         size, members = state.node_map.lattice.size, state.members
-        shared = state.landmarks and cls.of_landmarks(state.landmarks, size)
+        shared = None if state.landmarks is None else cls.of_landmarks(state.landmarks, size)
         if members is None:
             assert shared is not None
             return shared
@@ -56,10 +56,10 @@ class Sample:
         return np.maximum(np.bincount(self.nodes, self.copies, len(self.sizes)), 1e-30)
 
 
-def fair_share(groups: Array, most: int, fewest: int = 1) -> Array:
-    """Of items in order of their group, which to keep: the first so many of each, for at most `most` in all."""
+def fair_share(groups: Array, most: int) -> Array:
+    """Of items in order of their group, which to keep: the first so many of each, for about `most` in all."""
     rank = np.arange(len(groups)) - np.searchsorted(groups, groups)
-    return np.asarray(rank < max(fewest, np.searchsorted(np.bincount(rank).cumsum(), most, "right")))
+    return np.asarray(rank < max(1, int(np.searchsorted(np.bincount(rank).cumsum(), most, "right"))))
 
 
 def column_starts(schema: Schema) -> Array:
@@ -75,7 +75,7 @@ def telling_columns(schema: Schema, sample: Sample, clusters: Array, most: int) 
     """
     starts = column_starts(schema)
     varies = np.logical_or.reduceat(dense(sample.rows.max(axis=0) != sample.rows.min(axis=0)).ravel(), starts)
-    most = min(most, np.count_nonzero(varies))
+    most = min(most, int(varies.sum()))
     if varies.sum() == most:
         return np.asarray(starts[varies])
     sizes = sample.sizes.astype(np.float32)

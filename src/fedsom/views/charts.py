@@ -46,19 +46,19 @@ def draw_hierarchy(hierarchy: Hierarchy, cut: Cut, counts: Array, paint: Paint, 
         level = -heights[-n_clusters:][:2].mean()
         ax.axvline(level, color=SOFT, linewidth=0.8, linestyle="--")
         ax.text(level - 0.01, -1, f"{n_clusters} clusters", size=8, color=SOFT, ha="right", va="center")
-    for x, name in ((0.11, "cluster"), (0.24, "rows")):
+    for x, name in ((0.1, "cluster"), (0.32, "rows")):
         ax.text(x, -1, name, size=8, color=SOFT, ha="right", va="center")
     largest = max(counts[nodes].sum() for nodes in branches)
     for y, nodes in enumerate(branches):
         clusters, sizes = np.unique(cut.clusters[nodes]), counts[nodes] @ paint.shares[nodes]
-        ax.text(0.11, y, str(clusters[0]) + "+" * (len(clusters) > 1), size=8, weight="bold", ha="right", va="center")
-        ax.text(0.24, y, f"{counts[nodes].sum():,.0f}", size=8, ha="right", va="center")
+        ax.text(0.1, y, str(clusters[0]) + "+" * (len(clusters) > 1), size=8, weight="bold", ha="right", va="center")
+        ax.text(0.32, y, f"{counts[nodes].sum():,.0f}", size=8, ha="right", va="center")
         used = np.flatnonzero(sizes)
         widths = 0.4 * sizes[used] / (largest if paint.title == "cluster" else sizes.sum())
-        ax.barh(y, widths, 0.72, 0.27 + widths.cumsum() - widths, color=[paint.colors[at] for at in used])
-    ax.set(xlim=(-1.02, 0.68), ylim=(n_branches - 0.2, -1.6), yticks=[])
+        ax.barh(y, widths, 0.72, 0.35 + widths.cumsum() - widths, color=[paint.colors[at] for at in used])
+    ax.set(xlim=(-1.02, 0.76), ylim=(n_branches - 0.2, -1.6), yticks=[])
     ax.set_xticks([-1, -0.5, 0], ["1", "0.5", "0"], size=8)
-    ax.set_xlabel("height of the merge, as a share of the last", size=9, x=0.3)
+    ax.set_xlabel("height of the merge, as a share of the last", size=9, x=0.29)
     ax.spines[["left", "top", "right"]].set_visible(False)
     ax.spines["bottom"].set_bounds(-1, 0)
     paint.add_legend(ax)

@@ -41,7 +41,7 @@ class Layout:
         """The sides that part two groups or lie on the rim, each once, as (sides, 2 ends, 2)."""
         parted = (groups[self.across] != groups[:, None]) & (self.across > np.arange(len(groups))[:, None])
         nodes, sides = np.nonzero(parted | (self.across < 0))
-        return np.asarray(self.cells()[nodes[:, None], (sides[:, None] + [0, 1]) % len(self.corners)])
+        return np.asarray(self.cells()[nodes[:, None], np.add.outer(sides, [0, 1]) % len(self.corners)])
 
 
 def lay_out(lattice: Lattice) -> Layout:

@@ -82,11 +82,8 @@ def draw_path(
     ax.plot(x, y, color=ink(), linewidth=1.8, path_effects=[patheffects.withStroke(linewidth=4, foreground=paper())])
     ax.scatter(x, y, s=230, c=colors, linewidths=0, zorder=3, clip_on=False)
     ax.scatter(x, y, s=120, color=ink(), edgecolors=paper(), linewidths=0.7, zorder=3, clip_on=False)
-    for node in np.unique(nodes):
-        step = str(np.argmax(nodes == node))
-        ax.text(
-            *ground.layout.centres[node], step, color=paper(), size=7, weight="bold", ha="center", va="center_baseline"
-        )
+    for step in np.unique(nodes, return_index=True)[1]:
+        ax.text(x[step], y[step], str(step), color=paper(), size=7, weight="bold", ha="center", va="center_baseline")
     paint.add_legend(ax)
     return ax
 
@@ -114,7 +111,7 @@ def draw_values(layout: Layout, cut: Cut, values: Array, title: str, logged: boo
     bar.formatter = FuncFormatter(lambda value, _: shown(float(value)))
     bar.ax.tick_params(labelsize=8)
     bar.ax.spines[:].set_visible(False)
-    literal(bar.ax.yaxis.label, title, 60).set_size(9)
+    literal(bar.ax.yaxis.label, title, 60).set_fontsize(9)
     return ax
 
 
@@ -165,4 +162,6 @@ def _add_discs(ax: Axes, centres: Array, radii: Array, shares: Array, colors: Se
     turns = 2 * np.pi * np.linspace(last - shares[nodes, parts], last, _RIM_POINTS, axis=1)
     rims = np.stack([np.sin(turns), -np.cos(turns)], axis=2) * radii[nodes, None, None]
     wedges = list(np.pad(rims, ((0, 0), (0, 1), (0, 0))) + centres[nodes, None])
-    ax.add_collection(PolyCollection(wedges, facecolors=[colors[at] for at in parts], linewidths=0, alpha=alpha))
+    ax.add_collection(
+        PolyCollection(wedges, facecolors=[colors[at] for at in parts.tolist()], linewidths=0, alpha=alpha)
+    )

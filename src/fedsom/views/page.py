@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fedsom.base.display import printable
 from fedsom.base.matrices import Array
 from fedsom.views.cuts import Cut
 from fedsom.views.palette import COLORS, RAMP
@@ -69,6 +70,7 @@ def render(content: Content) -> Page:
     script = '"use strict";\n' + "\n".join(asset(f"{name}.js") for name in _SCRIPTS)
     return Page(
         Template(asset("page.html")).substitute(
+            {name: html.escape(printable(getattr(content, name))) for name in ("title", "summary", "privacy")},
             style=asset("style.css"),
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -80,7 +82,7 @@ def render(content: Content) -> Page:
 def pack(value: Any) -> str:
     """Base64 of deflated bytes: the length of some JSON, that JSON, and the arrays that it points into.
 
-    So no text of the user's ever meets the HTML parser. `unpack.js` is the other half.
+    So no text from the table ever meets the HTML parser. `unpack.js` is the other half.
     """
     arrays = bytearray()
 

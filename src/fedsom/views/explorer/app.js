@@ -12,7 +12,16 @@ let zoom = 1;
 function defaultView() {
   const layers = { edges: true, images: hasLayer("images"), new: false };
   const color = data.labels ? "label" : "cluster";
-  return { color, k: data.n_clusters, only: null, ...layers, verdict: "unfamiliar", group: null, theme: null, ...NOTHING_CHOSEN };
+  return {
+    color,
+    k: data.n_clusters,
+    only: null,
+    ...layers,
+    verdict: "unfamiliar",
+    group: null,
+    theme: null,
+    ...NOTHING_CHOSEN,
+  };
 }
 
 /** Whatever in the fragment does not fit this map is ignored. */
@@ -20,18 +29,30 @@ function viewFromUrl() {
   const given = new URLSearchParams(location.hash.slice(1));
   const usual = defaultView();
   const oneOf = (name, choices) => choices.find((choice) => String(choice) === given.get(name)) ?? usual[name];
-  const below = (name, limit) => (/^\d+$/.test(given.get(name)) && given.get(name) < limit ? Number(given.get(name)) : null);
+  const below = (name, limit) =>
+    /^\d+$/.test(given.get(name)) && given.get(name) < limit ? Number(given.get(name)) : null;
   const layer = (name) => hasLayer(name) && oneOf(name, [true, false]);
   const [k, list] = [oneOf("k", cutCounts()), oneOf("list", ["new"])];
   const [node, to, from] = ["node", "to", "from"].map((name) => below(name, data.ground.counts.length));
   return {
-    color: oneOf("color", Object.values(colorChoices()).flat().map(([key]) => key)),
+    color: oneOf(
+      "color",
+      Object.values(colorChoices())
+        .flat()
+        .map(([key]) => key),
+    ),
     only: given.get("only"),
-    edges: layer("edges"), images: layer("images"), new: layer("new"),
+    edges: layer("edges"),
+    images: layer("images"),
+    new: layer("new"),
     verdict: oneOf("verdict", data.arrivals?.verdicts.levels ?? []),
     group: oneOf("group", data.arrivals?.groups.levels ?? []),
     theme: oneOf("theme", ["light", "dark"]),
-    k, list, node, to, from,
+    k,
+    list,
+    node,
+    to,
+    from,
     cluster: below("cluster", k),
     row: below("row", listingOf(list)?.nodes.length ?? 0),
   };
@@ -141,7 +162,11 @@ function onKey(event) {
 
 function setUpControls() {
   const groups = Object.entries(colorChoices()).map(([label, choices]) => {
-    return html("optgroup", { label }, choices.map(([value, name]) => html("option", { value }, name.slice(0, 80))));
+    return html(
+      "optgroup",
+      { label },
+      choices.map(([value, name]) => html("option", { value }, name.slice(0, 80))),
+    );
   });
   setChildren($("color"), groups).onchange = () => change({ color: $("color").value, only: null });
   $("cut").max = cutCounts().length - 1;
@@ -176,8 +201,6 @@ function setUpMap() {
 async function start() {
   data = await unpack($("data").textContent);
   view = viewFromUrl();
-  document.title = `${printable(data.title)} \u2013 fedsom`;
-  for (const name of ["title", "summary", "privacy"]) setChildren($(name), [data[name]]);
   $("privacy").title = data.notes[0];
   $("privacy").classList.toggle("shareable", data.is_shareable);
   setUpControls();

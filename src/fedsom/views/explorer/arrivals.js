@@ -64,7 +64,11 @@ function groupLine({ number: group, n_rows, nearest_label, shifts }) {
   const isChosen = view.group === String(group);
   const value = (typical) => (typeof typical === "string" ? typical : number(typical));
   const shift = ({ column, before, after }) => {
-    return html("span.between.small.soft", html("span.clip", columnName(column)), html("span.clip", `${value(before)} \u2192 ${value(after)}`));
+    return html(
+      "span.between.small.soft",
+      html("span.clip", columnName(column)),
+      html("span.clip", `${value(before)} \u2192 ${value(after)}`),
+    );
   };
   return html(
     "button.line.group",

@@ -12,7 +12,11 @@ const allMixes = () => [data.labels, ...data.mixes].filter(Boolean);
 /** The entries of the colour menu as [key, name], in groups. */
 function colorChoices() {
   const names = new Set([...data.mixes, ...data.columns.columns].map(({ name }) => name));
-  const own = [["cluster", "Cluster"], ["density", "Density"], ["umatrix", "U-matrix"]];
+  const own = [
+    ["cluster", "Cluster"],
+    ["density", "Density"],
+    ["umatrix", "U-matrix"],
+  ];
   return {
     Map: [...(data.labels ? [["label", "Label"]] : []), ...own],
     Columns: [...names].map((name) => [`column:${name}`, columnName(name)]),
@@ -26,7 +30,12 @@ function coloring() {
   if (view.color === "cluster") return { partsOf: (node) => [[clusterColor(cut().clusters[node]), 1]] };
   if (view.color === "umatrix") return rampColoring("Distance to neighbours", data.u_matrix, false, number);
   if (view.color === "density") {
-    return rampColoring("Rows on the node", Float64Array.from(data.ground.counts, (count) => count || NaN), true, whole);
+    return rampColoring(
+      "Rows on the node",
+      Float64Array.from(data.ground.counts, (count) => count || NaN),
+      true,
+      whole,
+    );
   }
   const column = data.columns.columns.find(({ name }) => `column:${name}` === view.color);
   if (!column.levels) return rampColoring(`Mean of ${columnName(column.name)}`, column.means, column.is_logged, number);
@@ -87,7 +96,17 @@ function legendOf(colors) {
 
 function rampLegend({ title, ticks }) {
   const ramp = html("div.ramp", { style: { background: `linear-gradient(to right, ${data.ramp.join()})` } });
-  return [html("h3.clip", { title }, title), html("div", ramp, html("div.ends", ticks.map((tick) => html("span", tick))))];
+  return [
+    html("h3.clip", { title }, title),
+    html(
+      "div",
+      ramp,
+      html(
+        "div.ends",
+        ticks.map((tick) => html("span", tick)),
+      ),
+    ),
+  ];
 }
 
 function mixLegend({ mix, only, colorOf }) {
@@ -107,11 +126,13 @@ function mixLegend({ mix, only, colorOf }) {
 }
 
 function clusterLegend() {
-  const entries = clusterMembers().slice(0, MOST_IN_LEGEND).map((nodes, cluster) => {
-    const isChosen = cluster === view.cluster;
-    const toggle = () => choose({ cluster: isChosen ? null : cluster });
-    return legendEntry(clusterColor(cluster), `Cluster ${cluster}`, rowsIn(nodes), isChosen, toggle);
-  });
+  const entries = clusterMembers()
+    .slice(0, MOST_IN_LEGEND)
+    .map((nodes, cluster) => {
+      const isChosen = cluster === view.cluster;
+      const toggle = () => choose({ cluster: isChosen ? null : cluster });
+      return legendEntry(clusterColor(cluster), `Cluster ${cluster}`, rowsIn(nodes), isChosen, toggle);
+    });
   return [html("h3", "clusters"), html("div.levels", entries)];
 }
 

@@ -7,7 +7,8 @@ const byFalling = (items, key) => [...items].sort((a, b) => key(b) - key(a));
 
 /** `html("p.soft", {title: "..."}, child, ...)`. The attributes are optional, and false children are skipped. */
 const html = (spec, ...parts) => filled(document.createElement(spec.split(".")[0]), spec, parts);
-const svg = (spec, ...parts) => filled(document.createElementNS($("map").namespaceURI, spec.split(".")[0]), spec, parts);
+const svg = (spec, ...parts) =>
+  filled(document.createElementNS($("map").namespaceURI, spec.split(".")[0]), spec, parts);
 
 function filled(element, spec, parts) {
   element.classList.add(...spec.split(".").slice(1));

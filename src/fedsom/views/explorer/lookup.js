@@ -34,7 +34,10 @@ function mixOn(mix, nodes) {
   const total = sum(nodes.map((node) => mix.totals[node]));
   counts.set(-1, total - sum([...counts.values()]));
   const parts = [...counts].map(([level, count]) => ({ level, count, share: count / total }));
-  return byFalling(parts.filter((part) => part.count >= 0.5), (part) => part.count);
+  return byFalling(
+    parts.filter((part) => part.count >= 0.5),
+    (part) => part.count,
+  );
 }
 
 /** The listed rows on some nodes. The nodes take turns, so that the first few rows show the whole range. */
@@ -106,7 +109,14 @@ function differences(inside, most) {
     const same = [...alike[entry.at]].filter((other) => !folded.has(other));
     [entry.at, ...same].forEach((other) => folded.add(other));
     const typical = entry.shares?.map(percent) ?? typicalValues(entry.column, [inside, outside]);
-    found.push({ name: entry.column.name, ...entry, inside, outside, typical, alike: same.map((i) => columns[i].name) });
+    found.push({
+      name: entry.column.name,
+      ...entry,
+      inside,
+      outside,
+      typical,
+      alike: same.map((i) => columns[i].name),
+    });
   }
   return found;
 }

@@ -15,7 +15,10 @@ function cornerOf(node, corner) {
   return point(x + dx, y + dy);
 }
 
-const cellShape = (node) => `M${range(nSides()).map((corner) => cornerOf(node, corner)).join("L")}Z`;
+const cellShape = (node) =>
+  `M${range(nSides())
+    .map((corner) => cornerOf(node, corner))
+    .join("L")}Z`;
 
 /** A slice of a node's disc, between two fractions of a turn. */
 function wedgeShape(node, from, to, r = data.ground.radii[node]) {
@@ -34,7 +37,9 @@ function diamondShape(node, r) {
 function outlineShape(nodes, groupOf) {
   const sides = nodes.flatMap((node) => {
     return [...lineOf(data.ground.layout.across, node)].map((other, side) => {
-      return other >= 0 && groupOf(other) === groupOf(node) ? "" : `M${cornerOf(node, side)}L${cornerOf(node, side + 1)}`;
+      return other >= 0 && groupOf(other) === groupOf(node)
+        ? ""
+        : `M${cornerOf(node, side)}L${cornerOf(node, side + 1)}`;
     });
   });
   return sides.join("");
@@ -47,14 +52,19 @@ function merged(pairs, pathOf) {
   return [...shapes].map(([key, d]) => pathOf(key, d));
 }
 
-const painted = (pairs, spec = "path") => merged(pairs, (color, d) => svg(spec, { d, fill: "currentColor", style: { color } }));
+const painted = (pairs, spec = "path") =>
+  merged(pairs, (color, d) => svg(spec, { d, fill: "currentColor", style: { color } }));
 
 function drawMap(colors, route) {
   const { counts, layout } = data.ground;
   const { width, height } = $("map").getBoundingClientRect();
   textSize = (width < 500 ? 9 : 11) * Math.max(layout.box[2] / (width || 600), layout.box[3] / (height || 600));
   const occupied = allNodes().filter((node) => counts[node]);
-  const cells = (nodes, spec) => painted(nodes.map((node) => [colors.partsOf(node)[0][0], cellShape(node)]), spec);
+  const cells = (nodes, spec) =>
+    painted(
+      nodes.map((node) => [colors.partsOf(node)[0][0], cellShape(node)]),
+      spec,
+    );
   const outline = { d: outlineShape(allNodes(), (node) => cut().clusters[node]), opacity: route ? 0.3 : 1 };
   const showsTags = !route && (view.color === "cluster" || !(view.images || view.new));
   let nodes;
@@ -103,7 +113,12 @@ function isolatedDiscs(nodes, { mix, only, colorOf }) {
 function clusterFocus() {
   const isInside = (node) => cut().clusters[node] === view.cluster;
   return [
-    svg("path.veil", { d: allNodes().filter((node) => !isInside(node)).map(cellShape).join("") }),
+    svg("path.veil", {
+      d: allNodes()
+        .filter((node) => !isInside(node))
+        .map(cellShape)
+        .join(""),
+    }),
     svg("path.chosen", { d: outlineShape(nodesOf(view.cluster), isInside) }),
   ];
 }
@@ -137,7 +152,10 @@ function routeMarks({ steps }, colors) {
 function arrivalMarks() {
   const { counts } = pickedArrivals();
   const most = counts.reduce((a, b) => Math.max(a, b), 4);
-  const nodes = byFalling(allNodes().filter((node) => counts[node]), (node) => counts[node]);
+  const nodes = byFalling(
+    allNodes().filter((node) => counts[node]),
+    (node) => counts[node],
+  );
   const reach = (node) => (view.images ? 0.7 : 1) * (0.15 + 0.5 * Math.sqrt(counts[node] / most));
   const marks = nodes.map((node) => svg("path.marker", { d: diamondShape(node, reach(node)) }));
   return [marks, view.verdict === "unfamiliar" && groupTags()];
@@ -167,7 +185,10 @@ function mosaic() {
   const [x, y, width, height] = data.ground.layout.box;
   const image = svg("image", { x, y, width, height, preserveAspectRatio: "none", href: (mosaicUrl ??= paintMosaic()) });
   if (data.pictures.pixels.shape[3] > 1) return image;
-  return [svg("mask", { id: "ink" }, image), svg("rect", { x, y, width, height, mask: "url(#ink)", fill: "currentColor" })];
+  return [
+    svg("mask", { id: "ink" }, image),
+    svg("rect", { x, y, width, height, mask: "url(#ink)", fill: "currentColor" }),
+  ];
 }
 
 function paintMosaic() {
@@ -209,7 +230,9 @@ function nodeBeyond(from, dx, dy) {
 }
 
 function leastOf(costOf) {
-  return allNodes().map((node) => [node, costOf(node)]).reduce((best, next) => (next[1] < best[1] ? next : best));
+  return allNodes()
+    .map((node) => [node, costOf(node)])
+    .reduce((best, next) => (next[1] < best[1] ? next : best));
 }
 
 function showTip(event, node, colors) {
@@ -222,7 +245,10 @@ function showTip(event, node, colors) {
     html("b", `Node ${node}`),
     html("span.soft", ` \u00b7 cluster ${cut().clusters[node]} \u00b7 ${counted(data.ground.counts[node], "row")}`),
     colors.values && html("div", `${colors.title}: `, html("b", colors.format(colors.values[node]))),
-    mix && mixOn(mix, [node]).slice(0, 4).map((part) => levelLine("div", {}, mix, part)),
+    mix &&
+      mixOn(mix, [node])
+        .slice(0, 4)
+        .map((part) => levelLine("div", {}, mix, part)),
   ]);
   const { offsetWidth: width, offsetHeight: height } = $("tip");
   $("tip").style.left = `${Math.min(event.clientX + 16, innerWidth - width - 8)}px`;

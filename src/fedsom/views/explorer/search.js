@@ -14,7 +14,10 @@ function search(query) {
 /** Whole matches, then those that start so, then the rest. */
 function matching(names, wanted) {
   const closeness = (name) => (name.toLowerCase() === wanted) + name.toLowerCase().startsWith(wanted);
-  return byFalling(names.filter((name) => name.toLowerCase().includes(wanted)), closeness).slice(0, MOST_FOUND);
+  return byFalling(
+    names.filter((name) => name.toLowerCase().includes(wanted)),
+    closeness,
+  ).slice(0, MOST_FOUND);
 }
 
 function findLevels(wanted) {

@@ -1,8 +1,13 @@
 // Reads what `pack` in page.py wrote.
 
 const ARRAY_TYPES = {
-  uint8: Uint8Array, int8: Int8Array, uint16: Uint16Array, int16: Int16Array,
-  int32: Int32Array, float32: Float32Array, float64: Float64Array,
+  uint8: Uint8Array,
+  int8: Int8Array,
+  uint16: Uint16Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  float32: Float32Array,
+  float64: Float64Array,
 };
 
 /** Arrays come back flat, with their `shape` attached. */
@@ -19,7 +24,11 @@ async function unpack(text) {
     if (Array.isArray(value)) return typeof value[0] === "object" ? value.map(revived) : value;
     if (!Array.isArray(value.$array)) return Object.fromEntries(Object.entries(value).map(([k, v]) => [k, revived(v)]));
     const [type, offset, shape] = value.$array;
-    const array = new ARRAY_TYPES[type](buffer, 8 + headLength + offset, shape.reduce((a, b) => a * b, 1));
+    const array = new ARRAY_TYPES[type](
+      buffer,
+      8 + headLength + offset,
+      shape.reduce((a, b) => a * b, 1),
+    );
     return Object.assign(array, { shape });
   }
   return revived(JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 8, headLength))));

@@ -5,7 +5,8 @@ const MOST_LEVEL_BARS = 8;
 
 const dot = (color) => html("span.dot", { style: { background: color } });
 const link = (text, onclick) => html("button.link.clip", { onclick, title: text }, text);
-const commandLine = (words) => !data.is_shareable && html("code.command", { title: "Ask the map itself" }, `fedsom ${words}`);
+const commandLine = (words) =>
+  !data.is_shareable && html("code.command", { title: "Ask the map itself" }, `fedsom ${words}`);
 
 function columnLink({ name }, text = name) {
   return link(columnName(text), () => change({ color: `column:${name}`, only: null }));
@@ -32,29 +33,48 @@ function mixBar(parts) {
   const colored = parts.filter(({ level, share }) => levelColor(level) !== OTHER && share > 0.004);
   const pieces = [...colored.map(({ level, share }) => [levelColor(level), share])];
   pieces.push([OTHER, 1 - sum(colored.map(({ share }) => share))]);
-  const piece = ([background, share]) => share > 0.004 && html("span", { style: { background, flex: `${share * 100} 0 0` } });
+  const piece = ([background, share]) =>
+    share > 0.004 && html("span", { style: { background, flex: `${share * 100} 0 0` } });
   return html("span.bar", pieces.map(piece));
 }
 
 function mixWords(mix, parts) {
-  return parts.slice(0, 3).map(({ level, share }) => `${levelName(mix, level)} ${percent(share)}`).join(", ");
+  return parts
+    .slice(0, 3)
+    .map(({ level, share }) => `${levelName(mix, level)}: ${percent(share)}`)
+    .join(", ");
 }
 
 function levelLine(tagName, attributes, mix, { level, count, share }) {
   const figures = html("span.soft", `${whole(count)} \u00b7 ${percent(share)}`);
-  return html(`${tagName}.level`, attributes, dot(levelColor(level)), html("span.clip", levelName(mix, level)), figures);
+  return html(
+    `${tagName}.level`,
+    attributes,
+    dot(levelColor(level)),
+    html("span.clip", levelName(mix, level)),
+    figures,
+  );
 }
 
 /** The labels on some nodes, and the same for the text column that colours the map. */
 function mixSections(nodes) {
-  return allMixes().filter((mix) => mix === data.labels || mixKey(mix) === view.color).map((mix) => {
-    const parts = mixOn(mix, nodes);
-    const line = (part) => {
-      const onclick = () => change({ color: mixKey(mix), only: mix.levels[part.level] === view.only ? null : mix.levels[part.level] });
-      return levelLine("button", { onclick, title: "Isolate it on the map" }, mix, part);
-    };
-    return parts.length > 0 && [html("h3", mix === data.labels ? "Labels" : mix.name), mixBar(parts), paged(parts, line, 5)];
-  });
+  return allMixes()
+    .filter((mix) => mix === data.labels || mixKey(mix) === view.color)
+    .map((mix) => {
+      const parts = mixOn(mix, nodes);
+      const line = (part) => {
+        const onclick = () =>
+          change({ color: mixKey(mix), only: mix.levels[part.level] === view.only ? null : mix.levels[part.level] });
+        return levelLine("button", { onclick, title: "Isolate it on the map" }, mix, part);
+      };
+      return (
+        parts.length > 0 && [
+          html("h3", mix === data.labels ? "Labels" : mix.name),
+          mixBar(parts),
+          paged(parts, line, 5),
+        ]
+      );
+    });
 }
 
 /** A column's distribution on some nodes, as the heights of a few bars. */
@@ -84,7 +104,9 @@ function differenceSection(nodes) {
   const found = differences(nodes, 24);
   const line = ({ column, name, auc, typical, alike, inside, outside }) => {
     const others = alike.length > 1 ? ` and ${alike.length - 1} more` : "";
-    const same = alike.length > 0 && html("span.clip.soft.small", { title: alike.join(", ") }, `like ${columnName(alike[0])}${others}`);
+    const same =
+      alike.length > 0 &&
+      html("span.clip.soft.small", { title: alike.join(", ") }, `like ${columnName(alike[0])}${others}`);
     return html(
       "div.line.difference",
       html("div", columnLink(column, name), same),
@@ -95,13 +117,23 @@ function differenceSection(nodes) {
     );
   };
   const typical = "The median of the distinct rows; the mean where both medians are equal. ~ is read from bins.";
-  const head = [["", ""], ["here / rest", "Its distribution here, above that of the rest"], ["here", typical], ["rest", typical]];
-  head.push(["AUC", "The chance that a row here has the higher value. 0.5 is no difference."]);
-  return found.length > 0 && [
-    html("h3", "What sets it apart"),
-    html("div.line.difference.head", head.map(([text, title]) => html("span.right", { title }, text))),
-    paged(found, line, 6),
+  const head = [
+    ["", ""],
+    ["here / rest", "Its distribution here, above that of the rest"],
+    ["here", typical],
+    ["rest", typical],
   ];
+  head.push(["AUC", "The chance that a row here has the higher value. 0.5 is no difference."]);
+  return (
+    found.length > 0 && [
+      html("h3", "What sets it apart"),
+      html(
+        "div.line.difference.head",
+        head.map(([text, title]) => html("span.right", { title }, text)),
+      ),
+      paged(found, line, 6),
+    ]
+  );
 }
 
 function paintPicture({ pixels }, picture, canvas) {
@@ -145,11 +177,25 @@ function rowSection({ title, listing, pictures, rows, total, fileName, shown, ex
   const pictured = new Set(pictures?.owners);
   const caption = (label) => (label ? `${listing === data.members ? "" : "near "}${label}` : "");
   const picture = (row) => thumbnail(pictures, row, caption(textAt(listing, "label", row)), idAt(row));
-  const count = rows.length < total - 0.5 ? `${whole(rows.length)} of ${whole(total)} listed` : counted(rows.length, "row");
+  const count =
+    rows.length < total - 0.5 ? `${whole(rows.length)} of ${whole(total)} listed` : counted(rows.length, "row");
   return [
-    html("h3", title, html("span.soft", `${count} \u00b7 `, html("button.link", { onclick: download }, "Download CSV"))),
-    pictures && paged(rows.filter((row) => pictured.has(row)), picture, 16, html("div.thumbs")),
-    html("div.line.member.head", ["id", ...columns].map((name) => html("span.clip", name))),
+    html(
+      "h3",
+      title,
+      html("span.soft", `${count} \u00b7 `, html("button.link", { onclick: download }, "Download CSV")),
+    ),
+    pictures &&
+      paged(
+        rows.filter((row) => pictured.has(row)),
+        picture,
+        16,
+        html("div.thumbs"),
+      ),
+    html(
+      "div.line.member.head",
+      ["id", ...columns].map((name) => html("span.clip", name)),
+    ),
     paged(rows, line, pictures ? 4 : FIRST_LISTED),
   ];
 }

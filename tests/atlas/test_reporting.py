@@ -15,6 +15,7 @@ from scipy import sparse
 
 from fedsom import Atlas, FedsomError, glue
 from fedsom.atlas import listings, reporting
+from fedsom.tables import survey
 
 
 def payload(page):
@@ -103,6 +104,17 @@ def test_a_capped_page_says_so_and_still_counts_every_row(atlas, frame, monkeypa
     assert set(listed) == set(atlas.nodes_)
     for words in (f"have {len(listed)} of them", "6 fullest nodes", "it has 2", "summarised from", "all 420 new rows"):
         assert words in notes
+
+
+def test_a_map_that_kept_only_a_sample_counts_every_row(frame, monkeypatch, tmp_path):
+    monkeypatch.setattr(survey, "MOST_ROWS", 150)
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    atlas = Atlas(shape=(4, 4)).fit(tmp_path / "rows.csv", y="family", ids="sha")
+    page = content(atlas.report())
+    assert len(page["members"]["nodes"]) < 300
+    assert page["ground"]["counts"].sum() == page["labels"]["counts"]["values"].sum() == 420
+    assert "Counts cover all 420 rows" in " ".join(page["notes"])
+    assert "estimates" in " ".join(content(atlas.report(keep_rows=False))["notes"])
 
 
 def test_a_wide_table_keeps_the_columns_that_tell_clusters_apart(monkeypatch):

@@ -1,5 +1,6 @@
 """Figures beside the map: the hierarchy, and the distributions along a path."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,10 +16,10 @@ from fedsom.base.matrices import Array
 from fedsom.views.cuts import Cut
 from fedsom.views.maps import Paint
 from fedsom.views.palette import OTHER
-from fedsom.views.paper import SOFT, axes_or_new, ink, literal
+from fedsom.views.paper import SOFT, axes_or_new, ink
 from fedsom.views.scene import Levels, Numbers
 
-_FEWEST_BRANCHES, _MOST_BRANCHES, _MOST_LEVEL_BARS = 24, 60, 6
+_FEWEST_BRANCHES, _MOST_BRANCHES, _MOST_LEVEL_BARS, _TITLE_WIDTH = 24, 60, 6, 18
 
 
 def draw_hierarchy(hierarchy: Hierarchy, cut: Cut, counts: Array, paint: Paint, ax: Axes | None = None) -> Axes:
@@ -101,8 +102,13 @@ def draw_shifts(
             panel.axhline(step + 0.4, color=OTHER, linewidth=0.5, zorder=0)
         panel.set(xlim=(-0.6, bars.shape[1] - 0.4), ylim=(n_steps - 0.5, -0.5), yticks=[], facecolor="none")
         panel.spines[:].set_visible(False)
-        literal(panel.set_title("-", size=9), column.name, 27)
+        panel.set_title(_folded(printable(column.name, 3 * _TITLE_WIDTH)), size=9, parse_math=False, usetex=False)
     return ax
+
+
+def _folded(name: str) -> str:
+    """In short lines, broken after a space, dot, colon or underscore where there is one."""
+    return "\n".join(re.findall(rf".{{1,{_TITLE_WIDTH}}}(?:$|(?<=[ .:_]))|.{{{_TITLE_WIDTH}}}", name))
 
 
 def _label_bars(panel: Axes, column: Numbers | Levels) -> Array:
@@ -110,7 +116,9 @@ def _label_bars(panel: Axes, column: Numbers | Levels) -> Array:
     if isinstance(column, Numbers):
         bars = column.histograms()
         panel.set_xticks([0, bars.shape[1] - 1], [shown(end) for end in column.ends.tolist()], size=8)
-        panel.set_xlabel("log scale" * column.is_logged, size=7, color=SOFT, labelpad=-8)
+        for label, side in zip(panel.get_xticklabels(), ("left", "right"), strict=True):
+            label.set(ha=side)
+        panel.set_xlabel("log" * column.is_logged, size=7, color=SOFT, labelpad=-8)
         return bars
     bars, names = column.counts, column.levels
     if len(names) > _MOST_LEVEL_BARS:

@@ -49,10 +49,10 @@ function overviewPanel(colors) {
     ["/", "search"],
     ["Esc", "back"],
   ];
-  const hint = `Click a node or a cluster.${data.routes ? " Shift-click a second node for the path between them." : ""}`;
+  const pathHint = data.routes ? " Shift-click a second node for the path between them." : "";
   return [
     data.arrivals && arrivalsNotice(),
-    heading(counted(view.k, "cluster"), hint),
+    heading(counted(view.k, "cluster"), `Click a node or a cluster.${pathHint}`),
     html("div", { style: { marginTop: "12px" } }, clusterHead(mix?.name ?? "what sets it apart")),
     paged(range(view.k), line, 12),
     data.trust.length > 0 && [

@@ -108,8 +108,10 @@ def test_a_capped_page_says_so_and_still_counts_every_row(atlas, frame, monkeypa
 
 def test_a_map_that_kept_only_a_sample_counts_every_row(frame, monkeypatch, tmp_path):
     monkeypatch.setattr(survey, "MOST_ROWS", 150)
-    frame.to_csv(tmp_path / "rows.csv", index=False)
-    atlas = Atlas(shape=(4, 4)).fit(tmp_path / "rows.csv", y="family", ids="sha")
+    files = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for file, part in zip(files, (frame[:200], frame[200:]), strict=True):
+        part.to_csv(file, index=False)
+    atlas = Atlas(shape=(4, 4)).fit(files, y="family", ids="sha")
     page = content(atlas.report())
     assert len(page["members"]["nodes"]) < 300
     assert page["ground"]["counts"].sum() == page["labels"]["counts"]["values"].sum() == 420

@@ -104,12 +104,12 @@ def whole_job(data):
         row(name, seconds, found.max() + 1, 1 - kept.mean(), *scores)
 
 
-def search(data, widths=(2, 8, 16, 64, 256, 784)):
+def search(data, widths=(2, 4, 8, 16, 64, 256, 784)):
     """The 5 nearest of 100,000 references in Gaussian noise, where cells help least."""
     header("columns", "rows", "scikit-learn", "fedsom", "ratio")
     for width in widths:
         rows, references = np.random.default_rng(0).standard_normal((2, 100_000, width), np.float32)
-        rows = rows[: 100_000 if width <= 64 else 10_000]
+        rows = rows[: 100_000 if width <= 16 else 10_000]
         nearest(rows[:5000], references[:10_000], 5)
         theirs = timed(lambda: NearestNeighbors(n_neighbors=5).fit(references).kneighbors(rows))[0]  # noqa: B023
         ours = timed(lambda: nearest(rows, references, 5))[0]  # noqa: B023

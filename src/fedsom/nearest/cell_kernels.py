@@ -60,7 +60,7 @@ def _offer(rows: Array, row: int, tile: Array, names: Array, scratch: Array, ind
 
 @kernel
 def _visit(
-    rows: Array, terms: Array, visitors: Array, cells: Any, cell: int, scratch: Array, index: Array, squared: Array
+    rows: Array, terms: Array, visitors: Array, cells: Any, cell: Any, scratch: Array, index: Array, squared: Array
 ) -> None:
     """Offer the members of a cell to the lists of some rows."""
     last = visitors.shape[0] - 1
@@ -89,7 +89,7 @@ def search_block(
     """Rows in the order of their homes look there, and then along `route`. `squared` arrives full of infinity."""
     n_rows, width = rows.shape
     scratch, visitors = np.empty((_GROUP + 1, LANES), np.float32), np.empty(n_rows, np.uint64)
-    count = np.intp(0)
+    count: Any = np.intp(0)
     for row in range(n_rows):
         visitors[count] = row
         count += 1

@@ -17,7 +17,6 @@ from fedsom.nearest.lanes import LANES
 
 _MOST_CELLS = 4096
 _SAMPLE_PER_CELL = 16
-_BLOCK_ROWS = 1024
 
 
 class Cells(NamedTuple):
@@ -67,7 +66,8 @@ def search_cells(rows: Array, homes: Array, cells: Cells, k: int, reach: float =
     """
     index, squared = np.empty((len(rows), k), np.int32), np.empty((len(rows), k))
     order = by_cell(homes)
-    size = min(max(len(rows) // 8, 256), _BLOCK_ROWS)  # not by the number of threads: it shapes an inexact search
+    # Larger blocks read each cell fewer times. Their size shapes an inexact search, so the threads have no say in it.
+    size = 4096 if len(rows) > 2**18 else min(max(len(rows) // 8, 256), 1024)
 
     def search(start: int) -> None:
         at = order[start : start + size]

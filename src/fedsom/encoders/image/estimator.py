@@ -31,7 +31,7 @@ class ImageEncoder(Encoder):
         n_neighbors: int = UMAPSettings.n_neighbors,
         min_dist: float = UMAPSettings.min_dist,
         repulsion: float = UMAPSettings.repulsion,
-        n_epochs: int = UMAPSettings.n_epochs,
+        n_epochs: int | None = UMAPSettings.n_epochs,
         random_state: Any = None,
     ) -> None:
         self.image_shape = image_shape

@@ -59,4 +59,4 @@ def _cell_shares(side: int) -> Array:
     """(pixels, cells): a pixel is shared between the two nearest cells, so a small shift changes little."""
     n_cells = _cell_count(side)
     in_cells = (np.arange(side) + 0.5) * n_cells / side - 0.5
-    return np.maximum(1 - np.abs(in_cells[:, None] - np.arange(n_cells)), 0).astype(np.float32)
+    return np.asarray(np.maximum(1 - np.abs(in_cells[:, None] - np.arange(n_cells)), 0), np.float32)

@@ -21,7 +21,7 @@ class UMAPEncoder(Encoder):
     metric : "euclidean" or "cosine". "auto" is cosine above 64 columns.
     min_dist : How near neighbours may come, from 0 to 1.
     repulsion : The weight of the push between random rows. Less gives tighter groups; UMAP as published has 1.
-    n_epochs : Passes of the layout.
+    n_epochs : Passes of the layout. None is 200, or 500 for up to 3 components.
     pca_components : Wider rows are compared on this many principal axes. None compares them in full.
     categorical : (start, stop) ranges of one-hot columns. They get an embedding of their own under the Dice
         distance, and a third embedding joins it with that of the other columns.
@@ -36,7 +36,7 @@ class UMAPEncoder(Encoder):
         metric: str = UMAPSettings.metric,
         min_dist: float = UMAPSettings.min_dist,
         repulsion: float = UMAPSettings.repulsion,
-        n_epochs: int = UMAPSettings.n_epochs,
+        n_epochs: int | None = UMAPSettings.n_epochs,
         pca_components: int | None = UMAPSettings.pca_components,
         categorical: Sequence[Sequence[int]] | None = None,
         random_state: Any = None,

@@ -25,7 +25,7 @@ _RATE = 2.0  # at the start; twice the published one, for a third of the steps
 
 def lay_out(graph: sparse.csr_array, start: Array, settings: UMAPSettings, rng: np.random.Generator) -> Array:
     """Float32 positions. Early epochs push little, so that a group which starts in pieces can gather."""
-    n_points, n_epochs = graph.shape[0], settings.n_epochs
+    n_points, n_epochs = graph.shape[0], settings.epochs
     a, b = similarity_curve(settings.min_dist)
     partners = _partners(graph, rng)
     before = np.array(start, np.float32, order="C")

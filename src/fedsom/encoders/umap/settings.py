@@ -19,7 +19,7 @@ class UMAPSettings:
     metric: str = "auto"
     min_dist: float = 0.0
     repulsion: float = 1.0
-    n_epochs: int = 200
+    n_epochs: int | None = None
     pca_components: int | None = 48
     categorical: Sequence[Sequence[int]] | None = None
 
@@ -27,12 +27,17 @@ class UMAPSettings:
         check_count("n_components", self.n_components, high=256)
         check_count("n_neighbors", self.n_neighbors, low=2, high=1000)
         check_choice("metric", self.metric, ("auto", "euclidean", "cosine"))
-        check_count("n_epochs", self.n_epochs, high=100_000)
+        check_count("n_epochs", self.epochs, high=100_000)
         check_count("pca_components", 1 if self.pca_components is None else self.pca_components)
         if not (isinstance(self.min_dist, Real) and 0 <= self.min_dist <= 1):
             raise FedsomError(f"min_dist must be a number from 0 to 1; got {self.min_dist!r}.")
         if not (isinstance(self.repulsion, Real) and 0 < self.repulsion <= 100):
             raise FedsomError(f"repulsion must be a number above 0 and at most 100; got {self.repulsion!r}.")
+
+    @property
+    def epochs(self) -> int:
+        """In few dimensions points have to squeeze past each other, which takes longer."""
+        return (500 if self.n_components <= 3 else 200) if self.n_epochs is None else self.n_epochs
 
     def one_hot_columns(self, width: int) -> Array:
         """Which of `width` columns lie in the `categorical` ranges."""

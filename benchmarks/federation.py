@@ -104,7 +104,7 @@ def exact(data):
 
 def false_alarms(data):
     """The share of held-out rows that an atlas without rows calls unfamiliar, where 2% is asked for."""
-    header("Data", *(f"{n_sites} sites" for n_sites in (1, 2, 8, 32)))
+    header("Data", *(f"{n_sites} site{'s' * (n_sites > 1)}" for n_sites in (1, 2, 8, 32)))
     for name, rows_at, labels, _ in data_sets(data):
         held, fitted = np.split(np.random.default_rng(0).permutation(len(labels))[:12_000], [3000])
         atlases = (fedsom.Atlas(keep_rows=False, n_sites=n_sites).fit(rows_at(fitted)) for n_sites in (1, 2, 8, 32))

@@ -55,6 +55,17 @@ def test_the_exact_strategy_is_pooled_training_with_full_passes(options):
     np.testing.assert_allclose(joined.weights_, pooled.weights_, atol=1e-6, rtol=0)
 
 
+def test_a_near_tie_falls_the_same_way_at_a_small_site():
+    """Wide rows are searched in another way when there are many, and one flipped row changes every later epoch."""
+    rng = np.random.default_rng(0)
+    start = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 200))
+    rows = ((start + start[np.argsort(cdist(start, start))[:, 1]]) / 2)[rng.integers(200, size=3300)]
+    rows += 1e-7 * rng.normal(size=rows.shape)
+    options = {"shape": (20, 10), "init": start, "n_epochs": 1, "sigma": 0.3}
+    joined = FedSOM(strategy="exact", **options).fit(rows, sites=np.arange(3300) < 100)
+    np.testing.assert_allclose(joined.weights_, SOM(full_passes=True, **options).fit(rows).weights_, atol=1e-9)
+
+
 def test_the_published_strategy_is_a_map_of_the_sites_maps():
     """With a given start and full passes nothing is random, so Algorithm 1 can be followed by hand."""
     rows, start = X[:400], X[:12].copy()

@@ -131,8 +131,8 @@ def check_silent(sizes: Sequence[int], n_sites: int, n_rows: int, min_count: int
     if len(sizes) == n_sites:
         raise FedsomError(
             f"No site has the {min_count} distinct rows that it needs to share a mean ({n_rows:,} sample"
-            f"{'s' * (n_rows != 1)} at {n_sites:,} site{'s' * (n_sites != 1)}). Rows that differ only in what is withheld count "
-            "as one. Use fewer sites, or lower min_count."
+            f"{'s' * (n_rows != 1)} at {n_sites:,} site{'s' * (n_sites != 1)}). "
+            "Rows that differ only in what is withheld count as one. Use fewer sites, or lower min_count."
         )
     if sizes:
         log.warning(

@@ -16,8 +16,9 @@ _AXES, _BLOCK = 32, 256
 _MARGIN = 1e-4  # of squared lengths: far more than float32 rounding can move a bound
 
 
-def worth_trying(rows: Array, references: Array) -> bool:
-    return rows.shape[1] >= 6 * _AXES and len(references) >= 6 * _AXES and len(rows) >= 100 * _AXES
+def worth_trying(rows: Array, references: Array, any_number: bool = False) -> bool:
+    """With `any_number`, however few the rows are."""
+    return min(rows.shape[1], len(references)) >= 6 * _AXES and len(rows) >= (1 if any_number else 100 * _AXES)
 
 
 def nearest_by_subspace(rows: Array, references: Array) -> tuple[Array, Array]:
@@ -41,7 +42,7 @@ def nearest_by_subspace(rows: Array, references: Array) -> tuple[Array, Array]:
                 measured += _measure(part, own, targets, bounds, terms[-1], index[block], squared[block])
             return measured
 
-        if search(slice(0, 64)) > 64 * len(references) / 8:
+        if search(slice(0, min(64, len(rows)))) > 64 * len(references) / 8:
             return nearest(rows, references)
         over_blocks(search, len(rows), 2 * _AXES * rows.shape[1])
     in_range = np.isfinite(squared).all() and lengths.max() > 1e-20

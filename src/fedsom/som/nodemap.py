@@ -18,18 +18,21 @@ def measured_as(rows: Matrix, metric: str) -> Matrix:
     return unit_rows(rows) if metric == "cosine" else rows
 
 
-def best_nodes(rows: Matrix, weights: Array, metric: str, k: int = 1, rough: bool = False) -> tuple[Array, Array]:
+def best_nodes(
+    rows: Matrix, weights: Array, metric: str, k: int = 1, rough: bool = False, in_parts: bool = False
+) -> tuple[Array, Array]:
     """Each row's `k` best nodes and its squared Euclidean distances to them, in the space of `measured_as`.
 
-    With `rough`, a large search may settle for a node that is nearly the best.
+    With `rough`, a large search may settle for a node that is nearly the best. With `in_parts`, few rows are
+    searched as many would be, so that a near tie falls the same way however a table is divided.
     """
     from fedsom.nearest import search, shortlist, subspace
 
     if metric == "cosine" and rows.shape[0]:
-        found = [best_nodes(unit_rows(rows[at]), weights, "euclidean", k, rough) for at in blocks(rows)]
+        found = [best_nodes(unit_rows(rows[at]), weights, "euclidean", k, rough, in_parts) for at in blocks(rows)]
         return np.concatenate([nodes for nodes, _ in found]), np.concatenate([squared for _, squared in found])
     if k == 1 and isinstance(rows, np.ndarray) and rows.shape[1] == weights.shape[1]:
-        if subspace.worth_trying(rows, weights):
+        if subspace.worth_trying(rows, weights, in_parts):
             return subspace.nearest_by_subspace(rows, weights)
         if rough and shortlist.worth_trying(rows, weights):
             return shortlist.nearest_by_shortlist(np.ascontiguousarray(rows), weights)
@@ -49,7 +52,7 @@ def gather(
     total = None
     for at in passes(rows, metric):
         part = measured_as(rows[at], metric)
-        nodes, squared = best_nodes(part, weights, "euclidean", rough=rough)
+        nodes, squared = best_nodes(part, weights, "euclidean", rough=rough, in_parts=not rough)
         weight = None if sample_weight is None else sample_weight[at]
         stats = node_stats(part, nodes[:, 0], squared[:, 0], len(weights), weight)
         total = stats if total is None else total + stats

@@ -135,7 +135,7 @@ def test_the_papers_column_rules():
     ("options", "message"),
     [
         ({"label": "famly"}, "Did you mean 'family'"),
-        ({"drop": ["x0", "x1", "x2", "x3", "size", "packer", "family"]}, "No column .* can be a feature"),
+        ({"drop": ["x0,x1, x2", "x3", "size", "packer", "family"]}, "No column .* can be a feature"),
         ({"scale": "log"}, "scale must be one of"),
     ],
 )

@@ -93,7 +93,7 @@ class Group:
     number: int
     n_rows: int
     example_id: Name
-    nearest_label: Name | None
+    nearest_labels: dict[str, float]  # the commonest labels of its rows' nearest known rows, and their shares
     shifts: tuple[Shift, ...]  # from their closest known rows to them
 
 
@@ -119,7 +119,7 @@ class Triage(Printable):
                 f"The column {shown(self.culprit)!r} alone makes them unfamiliar. Has its unit or meaning changed?"
             )
         for group in self.groups[:8]:
-            closest = "" if group.nearest_label is None else f", closest to {shown(group.nearest_label, 40)}"
+            closest = f"; closest to {_mix(group.nearest_labels)}" if group.nearest_labels else ""
             lines.append(
                 f"Group {group.number}: {several(group.n_rows, 'row')} such as {shown(group.example_id, 19)}{closest}"
             )

@@ -8,7 +8,7 @@ from fedsom.analysis.novelty import FALSE_ALARMS, NEIGHBORS, Calibration, confid
 from fedsom.base.display import Printable
 from fedsom.base.matrices import Array, Matrix, sample_positions
 
-_WORK, _TRIAL_ROWS = 1e10, (500, 3000)
+_WORK, _TRIAL_ROWS = 1e10, (400, 3000)
 _FAMILIES, _SPARSE_COST = 12, 3
 
 

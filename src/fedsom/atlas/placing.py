@@ -10,6 +10,7 @@ from fedsom.analysis.answers import Group, Triage
 from fedsom.analysis.novelty import FALSE_ALARMS
 from fedsom.analysis.shifts import feature_shifts
 from fedsom.analysis.strangers import culprit, group_strangers
+from fedsom.analysis.tally import Tally
 from fedsom.atlas.batches import read_batches
 from fedsom.atlas.members import Names
 from fedsom.atlas.state import AtlasState
@@ -122,10 +123,8 @@ class Placement:
             everyone = np.flatnonzero(self._groups == number)
             at = everyone[:: 1 + len(everyone) // 500]
             shifts = feature_shifts(state.space.schema, known_rows(state)[closest[at]], rows[at])
-            usual = at[labels.codes[at] == np.bincount(labels.codes[at] + 1).argmax() - 1][:1]
-            yield Group(
-                number, len(everyone), names.id_values(usual).tolist()[0], labels.typed_values(usual)[0], shifts
-            )
+            nearest = Tally.of(labels.take(everyone), np.zeros(len(everyone), int), 1).commonest(0, 2)
+            yield Group(number, len(everyone), names.id_values(at[:1]).tolist()[0], nearest, shifts)
 
     def _culprit(self) -> str | None:
         state = self._state

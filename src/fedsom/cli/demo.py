@@ -9,14 +9,16 @@ from fedsom.base.errors import FedsomError
 from fedsom.base.files import atomic_write
 
 _UNSEEN_DIGIT = "4"
+_HEADER = ",".join(["id", *(f"row{row}_col{column}" for row in range(8) for column in range(8)), "digit"])
 _FILES = ("digits.csv", "new.csv", "digits.fsom", "placed.csv", "digits.html")
 
 
 def run_demo(folder: Path) -> None:
     from fedsom.cli.app import app
 
-    if folder.is_file() or (folder.is_dir() and {path.name for path in folder.iterdir()} - {*_FILES, ".DS_Store"}):
-        raise FedsomError(f"{folder} is in use. Name a new folder for the demo: fedsom demo -o FOLDER")
+    present = [name for name in _FILES if (folder / name).exists()]
+    if present and not (_FILES[0] in present and (folder / _FILES[0]).read_bytes().startswith(_HEADER.encode())):
+        raise FedsomError(f"{folder / present[0]} is in use. Name a new folder for the demo: fedsom demo -o FOLDER")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -46,8 +48,7 @@ def _write_digits(known: Path, new: Path) -> None:
     spec = importlib.util.find_spec("sklearn")
     assert spec is not None and spec.origin is not None  # noqa: PT018
     lines = gzip.decompress((Path(spec.origin).parent / "datasets/data/digits.csv.gz").read_bytes()).decode().split()
-    header = ",".join(["id", *(f"row{row}_col{column}" for row in range(8) for column in range(8)), "digit"])
-    parts = {known: [header], new: [header]}
+    parts = {known: [_HEADER], new: [_HEADER]}
     for number, line in enumerate(lines):
         unseen = line.rpartition(",")[2] == _UNSEEN_DIGIT
         if not unseen or number % 3 == 0:

@@ -20,6 +20,7 @@ from fedsom.tables.options import Reading
 from fedsom.tables.text import Text, number_text
 
 _NO_NUMBER = f"^({'|'.join(map(re.escape, cells.NO_NUMBER))})$"
+_match = pc.match_substring_regex
 _BOOLEAN = pa.bool_().id
 _PLAIN = {pa.from_numpy_dtype(np.dtype(code)).id for code in "bBhHiIqQfd"}
 
@@ -104,39 +105,44 @@ def _sparse(numbers: Array) -> sparse.csr_array:
 
 
 def _coded(column: Any) -> tuple[Array, pa.Array]:
-    """Each row's position among the distinct cells (-1 if null), and those cells as trimmed text."""
+    """Each row's position among the distinct cells, and those cells as trimmed text."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     try:
         column = column.cast(pa.large_string())
     except pa.ArrowException:  # lists, bytes and the like
         column = pa.array([None if value is None else cell_text(value) for value in column.to_pylist()], pa.string())
-    coded = pc.dictionary_encode(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
-    return coded.indices.fill_null(-1).to_numpy(), pc.utf8_trim(pc.utf8_trim_whitespace(coded.dictionary), "\0")
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    coded = pc.dictionary_encode(column, null_encoding="encode")
+    return _array(coded.indices), pc.utf8_trim(pc.utf8_trim_whitespace(coded.dictionary), "\0")
 
 
 def _text(codes: Array, levels: pa.Array, integers: bool = False) -> Text:
-    words: Sequence[str] = levels.to_numpy(zero_copy_only=False).tolist()
+    words = levels.to_pylist()
     if not pc.all(pc.string_is_ascii(levels), min_count=0).as_py():
-        words = [unicodedata.normalize("NFC", word).replace("\N{NO-BREAK SPACE}", " ") for word in words]
-    elif "" not in (distinct := set(words)) and len(distinct) == len(words):
+        words = [word and unicodedata.normalize("NFC", word).replace("\N{NO-BREAK SPACE}", " ") for word in words]
+    elif all(words) and len(set(words)) == len(words):
         return Text(codes, tuple(words), integers)
     merged = Text.of(words)
-    return Text(np.append(merged.codes, np.int32(-1))[codes], merged.levels, integers)
+    return Text(merged.codes[codes], merged.levels, integers)
 
 
 def _numbers_and_text(column: Any, decimal: str) -> tuple[Array, Text]:
     """Each distinct cell is read once; only the oddly written numbers among them are read in Python."""
     codes, levels = _coded(column)
-
-    def mask(matches: pa.Array) -> Array:
-        return np.asarray(matches.to_numpy(zero_copy_only=False))
-
-    values = np.append(np.where(mask(pc.match_substring_regex(levels, _NO_NUMBER)), np.nan, cells.WORD), np.nan)
-    maybe = np.flatnonzero(mask(pc.match_substring_regex(levels, cells.MAYBE_NUMBER)))
-    plain = mask(pc.match_substring_regex(levels.take(maybe), cells.PLAIN_NUMBER))
+    values = np.full(len(levels), cells.WORD)
+    values[_array(pc.indices_nonzero(pc.or_kleene(levels.is_null(), _match(levels, _NO_NUMBER))))] = np.nan
+    at = pc.indices_nonzero(_match(levels, cells.MAYBE_NUMBER))
+    maybe = levels.take(at)
+    plain = _match(maybe, cells.PLAIN_NUMBER)
     if decimal != ".":
-        plain = plain & ~mask(pc.match_substring_regex(levels.take(maybe), cells.AMBIGUOUS))
-    values[maybe[plain]] = levels.take(maybe[plain]).cast(pa.float64()).to_numpy()
-    values[maybe[~plain]] = [cells.number(cell, decimal) for cell in levels.take(maybe[~plain]).to_pylist()]
+        plain = pc.and_not(plain, _match(maybe, cells.AMBIGUOUS))
+    values[_array(at.filter(plain))] = _array(maybe.filter(plain).cast(pa.float64()))
+    odd = pc.invert(plain)
+    values[_array(at.filter(odd))] = [cells.number(cell, decimal) for cell in maybe.filter(odd).to_pylist()]
     return values[codes], _text(codes, levels)
+
+
+def _array(values: pa.Array) -> Array:
+    """Arrow's own `to_numpy` imports pandas, which takes longer than reading most files."""
+    return np.array(np.from_dlpack(values))

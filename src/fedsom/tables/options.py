@@ -5,9 +5,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 
 from fedsom.base.errors import FedsomError, check_choice, check_count
-from fedsom.tables.names import find_column, loose, sounds_like_id
+from fedsom.tables.names import find_column, loose, respelt, sounds_like_id
 
 SCALES = ("auto", "standard", "nonzero", "common", "none")
 
@@ -81,7 +82,8 @@ class ColumnOptions:
             return None if name is None else find_column(name, columns, where)
 
         def many(names: tuple[str, ...]) -> tuple[str, ...]:
-            return tuple(find_column(name, columns, where) for name in names)
+            listed = (name.split(",") if respelt([name], columns)[0] not in columns else [name] for name in names)
+            return tuple(find_column(name, columns, where) for name in chain.from_iterable(listed))
 
         named = replace(self, label=one(self.label), id=one(self.id), site=one(self.site))
         return replace(named, drop=many(self.drop), categorical=many(self.categorical), numeric=many(self.numeric))

@@ -119,7 +119,7 @@ def _logged(profile: Profile) -> tuple[Array, Array, Array]:
 def _alike(profile: Profile, size: Array, deviation: Array, heavy: Array) -> bool:
     """Whether the columns look like pixels or an embedding: many, of one size, and none that stands out."""
     used = profile.numbers.non_zero > 0
-    if used.sum() < _FEWEST_ALIKE or heavy[used].mean() > 0.1 or size.max() > 6 * np.median(size[used]):
+    if used.sum() < _FEWEST_ALIKE or heavy[used].mean() > 0.5 or size.max() > 6 * np.median(size[used]):
         return False
     busy = deviation[profile.numbers.non_zero > 0.2 * profile.n_rows]
     busy = busy[busy > 0]

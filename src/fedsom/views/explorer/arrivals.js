@@ -60,7 +60,8 @@ function arrivalsPanel() {
   ];
 }
 
-function groupLine({ number: group, n_rows, nearest_label, shifts }) {
+function groupLine({ number: group, n_rows, nearest_labels, shifts }) {
+  const [closest] = byFalling(Object.entries(nearest_labels), ([, share]) => share);
   const isChosen = view.group === String(group);
   const value = (typical) => (typeof typical === "string" ? typical : number(typical));
   const shift = ({ column, before, after }) => {
@@ -76,7 +77,7 @@ function groupLine({ number: group, n_rows, nearest_label, shifts }) {
     html(
       "span.between",
       html("span", html("b", `Group ${group}`), ` \u00b7 ${counted(n_rows, "row")}`),
-      html("span.clip", nearest_label !== null && `closest to ${nearest_label}`),
+      html("span.clip", closest && `closest to ${closest[0]} ${percent(closest[1])}`),
     ),
     !data.pictures && shifts.slice(0, isChosen ? 5 : 3).map(shift),
   );

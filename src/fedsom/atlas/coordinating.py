@@ -93,7 +93,6 @@ def coordinate(exchange: Exchange, addresses: Sequence[str], options: Atlas, quo
     needs = ("exact",) * (strategy == "exact") + ("neural",) * is_neural
     profiles = list(roster.ask(Describe(needs), SiteProfile, MOST_PROFILE_BYTES, bool).values())
     plan = plan_for(profiles, replace(recipe, encoder="none", encoder_options={}) if is_neural else recipe)
-    log.info(str(plan))
     check = partial(check_summary, plan, source="its summary")
     summaries = roster.ask(Summarize(plan), Summary, plan.most_summary_bytes, check)
     space = _neural_space(roster, plan, summaries, network) if is_neural else None

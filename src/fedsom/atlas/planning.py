@@ -69,7 +69,7 @@ class Plan(Message):
         return replace(fit_space(self.space.schema, means, np.full(means.shape[0], -1), recipe)[0], from_shared=True)
 
     def __str__(self) -> str:
-        sites = f"{len(self.sites):,} sites ({listing(self.sites, 12)})" if self.sites else "any site"
+        sites = listing(self.sites, 12) if self.sites else "any site"
         encoder = f"{self.encoder}, fitted to the shared means" if self.encoder not in (None, "none") else None
         return (
             f"Plan {self.id}, for {sites}: {self.space.schema.width:,} features, "

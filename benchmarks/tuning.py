@@ -21,7 +21,7 @@ def tables(data):
 
 
 def pixels(data):
-    """As plain tables. These had no part in choosing the objective."""
+    """As plain tables."""
     sets = ((name, *images(data, name)) for name in ("kmnist", "chars74k", "quickdraw"))
     compare((name, read_table(rows).with_roles(label=labels)) for name, rows, labels in sets)
 

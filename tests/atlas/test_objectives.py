@@ -7,6 +7,7 @@ from fedsom import Atlas, read_table
 from fedsom.atlas.holdout import Encoded, hold_out
 from fedsom.atlas.objectives import Objective, neighbor_agreement
 from fedsom.atlas.recipe import Recipe
+from fedsom.base.matrices import unit_rows
 
 RING = (np.arange(400)[:, None] + [-1, 1]) % 400
 
@@ -40,6 +41,19 @@ def test_neither_a_huge_map_nor_a_collapsed_encoding_wins():
     for collapse in (np.zeros_like, lambda rows: np.sign(rows[:, :1]), lambda rows: rows[:, :1].copy()):
         collapsed = Encoded(collapse(encoded.fitted), collapse(encoded.scored))
         assert objective.of_map(holdout.map(collapsed, Recipe())) < usual - 0.2
+
+
+def test_wide_rows_are_judged_by_their_pattern_and_not_their_brightness():
+    rng = np.random.default_rng(0)
+    patterns = 1 + rng.normal(0, 0.01, (8, 100))
+    rows = (patterns[rng.integers(8, size=300)] + rng.normal(0, 0.002, (300, 100))) * rng.uniform(1, 9, (300, 1))
+    holdout = hold_out(read_table(rows, scale="none"), Recipe(), 300, with_labels=False)
+    objective, encoded = Objective("neighbors", holdout, 8), holdout.encode(Recipe("none"))
+    by_length, by_direction = (
+        objective.of_map(holdout.map(Encoded(view(encoded.fitted), view(encoded.scored)), Recipe()))
+        for view in (np.asarray, unit_rows)
+    )
+    assert by_length < 0.5 < 0.8 < by_direction
 
 
 def test_no_row_is_on_both_sides_and_every_copy_counts():

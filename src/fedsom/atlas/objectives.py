@@ -12,6 +12,7 @@ from fedsom.atlas.holdout import Encoded, Holdout, Mapped
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Array, dense
 from fedsom.encoders.image.training import fit_image
+from fedsom.encoders.umap.space import fit_space
 from fedsom.nearest.graph import neighbor_graph
 
 OBJECTIVES = ("neighbors", "nmi", "hdbscan")
@@ -97,6 +98,8 @@ class Objective:
         rows, shape = self.holdout.scored.rows, self.holdout.schema.image_shape
         if shape:  # pixels are a poor judge of which images are alike
             rows = fit_image(rows, shape, umap=False)[1]
+        else:  # wide rows are compared by direction, or brightness and sheer size would decide
+            rows = fit_space(rows, "auto", None).points(rows)
         return neighbor_graph(rows, _NEIGHBORS)[0]
 
     def _nmi(self, clusters: Array) -> float:

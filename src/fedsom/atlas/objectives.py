@@ -97,10 +97,9 @@ class Objective:
         """Among the scored rows alone, and before any encoder, so that every trial is held to the same ones."""
         rows, shape = self.holdout.scored.rows, self.holdout.schema.image_shape
         if shape:  # pixels are a poor judge of which images are alike
-            rows = fit_image(rows, shape, umap=False)[1]
-        else:  # wide rows are compared by direction, or brightness and sheer size would decide
-            rows = fit_space(rows, "auto", None).points(rows)
-        return neighbor_graph(rows, _NEIGHBORS)[0]
+            return neighbor_graph(fit_image(rows, shape, umap=False)[1], _NEIGHBORS)[0]
+        # Wide rows are compared by direction, or brightness and sheer size would decide.
+        return neighbor_graph(fit_space(rows, "auto", None).points(rows), _NEIGHBORS)[0]
 
     def _nmi(self, clusters: Array) -> float:
         scored = self.holdout.scored

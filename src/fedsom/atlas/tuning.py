@@ -92,7 +92,7 @@ def tune(
         record = replace(record, trials=(*done, trial))
         if journal is not None:
             archive.save(record, journal)
-        outcome = f"{trial.merit[0]:.3f}" if trial.error is None else "failed"
+        outcome = f"{trial.merit[bool(trial.map_params)]:.3f}" if trial.error is None else "failed"
         log.info(f"Trial {len(record.trials)}: {outcome}  {trial}  {trial.error or ''}".rstrip())
         if callback is not None:
             callback(search.result(record.trials))

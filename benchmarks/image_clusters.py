@@ -1,14 +1,13 @@
-"""NMI of the clusters found without labels, on images and tables, at default settings. Means of three seeds."""
+"""NMI of the clusters found without labels, on images, at default settings. Means of three seeds."""
 
 import numpy as np
-from common import TABLES, header, images, row, run_parts, table_features
+from common import header, images, row, run_parts
 from scipy.spatial.distance import cdist
-from sklearn.cluster import KMeans
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
+from fedsom import Atlas
 from fedsom.analysis.hierarchy import Hierarchy, build_hierarchy, weighted_ward
 from fedsom.encoders.image.training import fit_image
-from fedsom.encoders.projection import fit_pca
 from fedsom.encoders.umap.training import fit_umap
 from fedsom.som.nodemap import gather
 from fedsom.som.settings import MapSettings
@@ -52,18 +51,16 @@ def pictures(data):
             row(name, encoder, k, *np.mean(runs, axis=0))
 
 
-def tables(data):
-    """Scaled features with no encoder, and through UMAP, at 10 clusters or the number of labels if that is more."""
-    header("data", "k", "PCA + k-means", *SCORES, "UMAP: clusters", "UMAP: 8x8 nodes")
-    for name in TABLES:
-        X, y = table_features(data, name)
-        k, reduced, runs = max(10, len(set(y))), fit_pca(X, 64).transform(X), []
-        for seed in SEEDS:
-            encoded = fit_umap(X, seed)[1]
-            k_means = nmi(y, KMeans(k, n_init=3, random_state=seed).fit_predict(reduced))
-            runs.append([k_means, *scores(X, X, y, k, seed), *scores(encoded, encoded, y, k, seed)[::2]])
-        row(name, k, *np.mean(runs, axis=0))
+def through_the_atlas(data):
+    """Pixels as a plain table, with nothing set but the count of clusters: in one place, and through random sites."""
+    header("data", "one place", "5 sites that share the encoder")
+    for name in ("mnist", "fashion_mnist"):
+        X, y = images(data, name)
+        atlases = ((Atlas(n_clusters=10, n_sites=n, random_state=seed) for seed in SEEDS) for n in (None, 5))
+        row(
+            name, *(np.mean([a.fit(X[:60_000]).evaluate(X[60_000:], y[60_000:]).nmi for a in each]) for each in atlases)
+        )
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, pictures, tables)
+    run_parts(__doc__, pictures, through_the_atlas)

@@ -1,4 +1,4 @@
-"""UMAP and the neighbour search beside umap-learn, EVoC and scikit-learn. Needs `pip install umap-learn evoc`."""
+"""UMAP and the neighbour search beside umap-learn and scikit-learn. Needs `pip install umap-learn`."""
 
 import os
 import subprocess
@@ -7,10 +7,8 @@ import tempfile
 
 import numpy as np
 from common import header, images, row, run_parts, side_by_side, timed
-from sklearn.metrics import normalized_mutual_info_score
 from sklearn.neighbors import NearestNeighbors
 
-from fedsom import Atlas
 from fedsom.encoders import UMAPEncoder
 from fedsom.nearest.graph import neighbor_graph
 from fedsom.nearest.search import nearest
@@ -85,25 +83,6 @@ def scaling(data):
         row(f"{len(rows):,}", seconds, recall(encoder.model_.stages[0].points))
 
 
-def cluster_jobs(X):
-    from evoc import EVoC
-
-    return {"EVoC": lambda: EVoC().fit_predict(X), "fedsom": lambda: Atlas(n_clusters=10).fit(X).clusters_}
-
-
-def whole_job(data):
-    """From pixels to a cluster for each row. The rows that EVoC calls noise count as one more cluster."""
-    X, y = pixels(data)
-    for job in cluster_jobs(X[:10_000]).values():
-        job()
-    jobs = cluster_jobs(X)
-    header("MNIST", "seconds", "clusters", "unassigned", "NMI", "NMI of the assigned")
-    for name, (seconds, found) in zip(jobs, side_by_side(*jobs.values()), strict=True):
-        kept = found >= 0
-        scores = normalized_mutual_info_score(y, found), normalized_mutual_info_score(y[kept], found[kept])
-        row(name, seconds, found.max() + 1, 1 - kept.mean(), *scores)
-
-
 def search(data, widths=(2, 4, 8, 16, 64, 256, 784)):
     """The 5 nearest of 100,000 references in Gaussian noise, where cells help least."""
     header("columns", "rows", "scikit-learn", "fedsom", "ratio")
@@ -117,4 +96,4 @@ def search(data, widths=(2, 4, 8, 16, 64, 256, 784)):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, warm, first_run, scaling, whole_job, search)
+    run_parts(__doc__, warm, first_run, scaling, search)

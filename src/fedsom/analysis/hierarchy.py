@@ -61,7 +61,7 @@ class Hierarchy:
 def build_hierarchy(node_map: NodeMap, stats: NodeStats) -> Hierarchy:
     """Ward's merges of the occupied nodes, each weighed by its rows, under `travel_costs`."""
     occupied, weights = stats.occupied, node_map.weights
-    leaves = best_nodes(weights, weights[occupied], "euclidean")[0][:, 0]
+    leaves = best_nodes(weights.astype(np.float32), weights[occupied], "euclidean")[0][:, 0]
     leaves[occupied] = np.arange(len(occupied))
     sizes, means = stats.counts[occupied], stats.means(weights)[occupied]
     touching = leaves[node_map.lattice.edges()]

@@ -9,7 +9,7 @@ from fedsom.base.matrices import Array
 
 NEIGHBORS = 8
 FALSE_ALARMS = 0.02
-_PRECISION, _LEAST_CONFIDENCE = 0.965, 0.6
+_PRECISION, _LEAST_CONFIDENCE, _BY_HEADS = 0.965, 0.6, 0.3
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,14 @@ class Calibration:
 
 
 def confidence(squared: Array, labels: Array) -> Array:
-    """The nearest row's label's share of a vote weighted by closeness, in which one more, distant row dissents."""
-    weights = ((squared[:, :1] + 1e-30) / (squared + 1e-30)) ** 2
+    """The nearest row's label's share of a vote by closeness, in which a distant row dissents, and one by heads.
+
+    By closeness alone, a near copy would make any label sure, however mixed its surroundings.
+    """
+    weights, agrees = ((squared[:, :1] + 1e-30) / (squared + 1e-30)) ** 2, labels == labels[:, :1]
     dissent = weights[:, -1] * min(1, (weights.shape[1] / NEIGHBORS) ** 2)
-    return np.asarray((weights * (labels == labels[:, :1])).sum(axis=1) / (weights.sum(axis=1) + dissent))
+    by_closeness = (weights * agrees).sum(axis=1) / (weights.sum(axis=1) + dissent)
+    return np.asarray((1 - _BY_HEADS) * by_closeness + _BY_HEADS * agrees.mean(axis=1))
 
 
 def least_confidence(confidences: Array, right: Array) -> float:

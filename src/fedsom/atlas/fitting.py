@@ -93,7 +93,8 @@ def find_schema(table: Table, recipe: Recipe) -> tuple[Schema, Survey]:
         schema = make_schema(found.profile, options, table.name)
         for reason in dict.fromkeys(schema.left_out.values()):
             if reason not in ("was dropped", "is an annotation"):
-                log.info(f"Left out {listing(n for n, r in schema.left_out.items() if r == reason)}: it {reason}.")
+                names = [name for name, why in schema.left_out.items() if why == reason]
+                log.info(f"Left out {listing(names)}: {'it' if len(names) == 1 else 'each'} {reason}.")
     for note in found.notes:
         log.warning(note)
     return schema, found

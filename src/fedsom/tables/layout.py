@@ -38,7 +38,7 @@ def find_layout(rows: Sequence[Row], reading: Reading, where: str) -> Layout:
     if header is not None and reading.header is False:
         header, start = None, header
     elif header is not None:
-        start = next((at for at in filled if at > header and not body.are_units(rows[at])), len(rows))
+        start = next((at for at in filled[filled.index(header) + 1 :] if not body.are_units(rows[at])), len(rows))
     skipped = ", ".join(str(at + 1) for at in filled if at < start and at != header and rows[at][0][:4] != "sep=")
     notes = (f"{where}: skipped row {skipped}, which is neither the header nor data.",) if skipped else ()
     return Layout(numbered(body.width) if header is None else body.names(rows[header]), header, start, notes)

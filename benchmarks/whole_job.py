@@ -1,4 +1,4 @@
-"""From the MNIST file to ten clusters. Needs `pip install umap-learn fastersom evoc`; umap-learn warms up for minutes."""
+"""From the MNIST file to ten clusters. Needs umap-learn, which warms up for minutes, fastersom and EVoC."""
 
 import tempfile
 from pathlib import Path

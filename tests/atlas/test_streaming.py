@@ -39,6 +39,16 @@ def test_every_row_counts_and_the_sample_covers_every_node_and_label(files, monk
     assert atlas.evaluate(paths).quantization_error < 1.05 * whole.evaluate(paths).quantization_error
 
 
+@pytest.mark.parametrize("most_rows", [2000, 20_000])
+def test_a_filter_leaves_row_numbers_as_they_are_in_the_files(files, monkeypatch, most_rows):
+    monkeypatch.setattr(survey, "MOST_ROWS", most_rows)
+    table = read_table(files[0], drop="sha256", where={"family": ["dropper", "miner"], "packer": "none"})
+    atlas, frame = Atlas().fit(table), files[1]
+    expected = np.flatnonzero(frame.family.isin(["dropper", "miner"]) & (frame.packer == "none"))
+    assert atlas.assignments().id.tolist() == atlas.place(table).id.tolist() == expected.tolist()
+    assert set(atlas.state_.members.names.positions) <= set(expected)
+
+
 def test_full_passes_over_files_equal_those_in_memory(files, monkeypatch):
     expected = Atlas(**FULL).fit(files[1], "family").state_.node_map.weights
     monkeypatch.setattr(survey, "MOST_ROWS", 4000)

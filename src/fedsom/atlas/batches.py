@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from fedsom.atlas.members import Names
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Array, Matrix, stack
@@ -55,9 +53,9 @@ def read_batches(schema: Schema, table: Table, description: str = "Placing rows"
 
     def parts() -> Iterator[Batch]:
         nonlocal n_rows
-        for chunk in prepared(schema, table).chunks():
+        for chunk, positions in prepared(schema, table).numbered_chunks():
             chunk = schema.matched(chunk, table.name)
-            batch = Batch.of(schema, chunk, n_rows + np.arange(len(chunk)), table.options, table.name)
+            batch = Batch.of(schema, chunk, positions, table.options, table.name)
             n_rows += len(chunk)
             notes.update(dict.fromkeys((*chunk.notes, *_extractor_notes(schema, chunk))))
             for what, count in schema.surprises(chunk, batch.rows).items():

@@ -59,7 +59,7 @@ class StreamedRows:
     kept: LocalRows
     space: Space
     table: Table
-    starts: dict[int, int]  # the number of rows before each part that has any
+    starts: dict[int, int]  # the number of rows before each part
 
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Matrix, Array | None]:
         return self.kept.sample(size, rng)
@@ -82,10 +82,14 @@ def _sum_part(
     def batches() -> Iterator[Batch]:
         start = starts[part]
         for chunk in table.part_chunks(part, start):
-            positions, start = start + np.arange(len(chunk)), start + len(chunk)
-            yield Batch.of(space.schema, space.schema.matched(chunk, table.name), positions, table.options, table.name)
+            positions, start = chunk.row_numbers(start)
+            if len(chunk):
+                chunk = space.schema.matched(chunk, table.name)
+                yield Batch.of(space.schema, chunk, positions, table.options, table.name)
 
-    return reduce(add, (measure(space, batch) for batch in rebatched(batches()))) if part in starts else None
+    totals = (measure(space, batch) for batch in rebatched(batches() if part in starts else ()))
+    first = next(totals, None)
+    return first and reduce(add, totals, first)
 
 
 def _gather(weights: Array, metric: str, rough: bool, space: Space, batch: Batch) -> NodeStats:

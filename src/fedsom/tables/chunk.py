@@ -24,6 +24,7 @@ class Chunk:
     ragged: bool = False  # whether rows name their own columns, as in JSON, so that one that is absent is blank
     extractors: tuple[str, ...] = ()  # for EMBER records, in which a column that is absent means 0
     notes: tuple[str, ...] = ()
+    selected: Array | None = None  # for each row that was read, whether it met the table's conditions
 
     def __len__(self) -> int:
         return int(self.numbers.shape[0])
@@ -35,6 +36,12 @@ class Chunk:
     @property
     def columns(self) -> tuple[str, ...]:
         return (*self.names, *(name for name in self.texts if name not in self.position))
+
+    def row_numbers(self, start: int) -> tuple[Array, int]:
+        """Its rows' numbers in the file, given that of the first row read; and where the next chunk starts."""
+        if self.selected is None:
+            return start + np.arange(len(self)), start + len(self)
+        return start + np.flatnonzero(self.selected), start + len(self.selected)
 
     def has(self, name: str | None) -> bool:
         return name in self.texts or name in self.position
@@ -63,7 +70,8 @@ class Chunk:
         return numbers
 
     def take(self, at: Array | slice) -> "Chunk":
-        return replace(self, numbers=self.numbers[at], texts={name: t.take(at) for name, t in self.texts.items()})
+        texts = {name: text.take(at) for name, text in self.texts.items()}
+        return replace(self, numbers=self.numbers[at], texts=texts, selected=None)
 
     def renamed(self, columns: tuple[str, ...]) -> "Chunk":
         """With new names for `self.columns`."""

@@ -32,11 +32,12 @@ def find_layout(rows: Sequence[Row], reading: Reading, where: str) -> Layout:
     start = next((at for at in filled[:_LONGEST_PREAMBLE] if body.fits(rows[at])), filled[0] + 1)
     above = [at for at in filled if at < start and not body.is_title(rows[at])]
     # Group names above a header and units below it both repeat themselves or leave gaps.
-    header = max(above, key=lambda at: len(set(rows[at]) - {""}), default=None)
+    header: int | None = max(above, key=lambda at: len(set(rows[at]) - {""}), default=None)
     if header is None and start < len(rows) and (reading.header or body.is_header(rows[start:], reading.known)):
         header = start
     if header is not None and reading.header is False:
-        header, start = None, header
+        start = header
+        header = None
     elif header is not None:
         start = next((at for at in filled[filled.index(header) + 1 :] if not body.are_units(rows[at])), len(rows))
     skipped = ", ".join(str(at + 1) for at in filled if at < start and at != header and rows[at][0][:4] != "sep=")

@@ -110,7 +110,9 @@ class Profile:
     @classmethod
     def of(cls, chunk: Chunk) -> "Profile":
         rows = chunk.numbers
-        parts = in_threads(lambda at: _measured(rows[at]), blocks(rows, max(2**18, 64 * rows.shape[1])))
+        parts = in_threads(
+            lambda at: _measured(rows[at]), [*blocks(rows, max(2**18, 64 * rows.shape[1]))] or [slice(0)]
+        )
         levels = {name: Levels.of(text) for name, text in chunk.texts.items()}
         is_sparse = not isinstance(rows, np.ndarray)
         return cls(len(chunk), chunk.names, reduce(add, parts), levels, is_sparse, chunk.extractors)

@@ -81,10 +81,10 @@ def survey(table: Table, prepare: Callable[[Chunk], Chunk] | None = None) -> Sur
         else:
             parts = filter(None, table.over_parts(partial(_survey_part, prepare=prepare)))
         first = next(parts, None)
-        if first is None:
+        whole = first and reduce(add, parts, first)
+        if whole is None or not whole.profile.n_rows:
             conditions = " and ".join(f"{name}={value}" for name, value in table.where)
             raise FedsomError(f"{table.name} has no rows{' where ' * bool(conditions)}{conditions}.")
-        whole = reduce(add, parts, first)
     table.check_length(whole.profile.n_rows)
     return whole
 
@@ -134,8 +134,8 @@ def _chunk_surveys(table: Table, part: int, prepare: Callable[[Chunk], Chunk] | 
     rng, size, allowance = np.random.default_rng(part), 0, 1.0 if table.files else math.inf
     for chunk in table.part_chunks(part, start):
         chunk = prepare(chunk) if prepare else chunk
-        piece = Piece(part, chunk, size + np.arange(len(chunk)), rng.random(len(chunk)))
-        size += len(chunk)
+        positions, size = chunk.row_numbers(size)
+        piece = Piece(part, chunk, positions, rng.random(len(chunk)))
         yield Survey(Profile.of(chunk), (piece,), {part: size}, allowance=allowance, notes=chunk.notes)
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from fedsom.base.errors import FedsomError, listing
-from fedsom.base.matrices import dense, stack
+from fedsom.base.matrices import Array, dense, stack
 from fedsom.tables.chunk import Chunk
 from fedsom.tables.memory import read_memory
 from fedsom.tables.names import find_column, respelt
@@ -68,12 +68,17 @@ class Table:
         return frame
 
     def chunks(self) -> Iterator[Chunk]:
-        start = 0
+        return (chunk for chunk, _ in self.numbered_chunks())
+
+    def numbered_chunks(self) -> Iterator[tuple[Chunk, Array]]:
+        """Those that have rows, each with its row numbers."""
+        n_rows = start = 0
         for part in range(len(self.parts)):
-            for chunk in self.part_chunks(part, start):
-                start += len(chunk)
-                yield chunk
-        self.check_length(start)
+            for chunk in self.part_chunks(part, n_rows):
+                (numbers, start), n_rows = chunk.row_numbers(start), n_rows + len(chunk)
+                if len(chunk):
+                    yield chunk, numbers
+        self.check_length(n_rows)
 
     def over_parts(self, function: Callable[["Table", int], R]) -> Iterable[R]:
         """`function(table, part)` for each part in order, wherever this table's parts are read."""
@@ -81,7 +86,7 @@ class Table:
         return self.run(partial(function, table), range(len(self.parts)))
 
     def part_chunks(self, part: int, start: int = 0) -> Iterator[Chunk]:
-        """`start` is the number of rows in earlier parts, which only `given` columns need."""
+        """Some may be empty. `start` is the number of rows in earlier parts, which only `given` columns need."""
         for number, chunk in enumerate(self.parts[part](self.reading)):
             if not chunk.extractors:
                 chunk = chunk.renamed(respelt(chunk.columns, self.reading.known))
@@ -91,8 +96,7 @@ class Table:
             at, start = slice(start, start + len(chunk)), start + len(chunk)
             if any(start > len(text) for text in self.given.values()):
                 self.check_length(sum(map(len, replace(self, given={}).chunks())))
-            if len(chunk):
-                yield replace(chunk, texts=chunk.texts | {name: text.take(at) for name, text in self.given.items()})
+            yield replace(chunk, texts=chunk.texts | {name: text.take(at) for name, text in self.given.items()})
 
     def check_length(self, n_rows: int) -> None:
         for name, text in self.given.items():
@@ -135,12 +139,15 @@ class Table:
 
     def _filtered(self, chunk: Chunk, first: bool) -> Chunk:
         """Several values for one column mean any of them."""
+        if not self.where:
+            return chunk
+        selected = np.ones(len(chunk), bool)
         for name in dict(self.where):
             column = find_column(name, chunk.columns, self.name) if first else respelt([name], chunk.columns)[0]
             wanted = Text.of(value.strip() for other, value in self.where if other == name).as_category()
-            levels = [value or "" for value in wanted.values()]
-            chunk = chunk.take(np.flatnonzero(chunk.text(column).as_category().codes_in(levels) >= 0))
-        return chunk
+            selected &= chunk.text(column).as_category().codes_in([value or "" for value in wanted.values()]) >= 0
+        # Values that came beside the table go by the rows that it yields, and then so do row numbers.
+        return replace(chunk.take(np.flatnonzero(selected)), selected=None if self.given else selected)
 
 
 def read_table(

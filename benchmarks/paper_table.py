@@ -17,8 +17,8 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score, p
 
 from fedsom import SOM, FedSOM, read_table
 from fedsom.analysis.hierarchy import build_hierarchy
-from fedsom.atlas.encoding import fit_space
-from fedsom.atlas.fitting import find_schema, kept_rows
+from fedsom.atlas.building.encoding import fit_space
+from fedsom.atlas.building.fitting import find_schema, kept_rows
 from fedsom.atlas.recipe import Recipe
 from fedsom.nearest.distinct import distinct_rows
 from fedsom.som.nodemap import gather

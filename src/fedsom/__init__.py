@@ -6,11 +6,11 @@ from fedsom.base.lazy import lazy_names
 
 if TYPE_CHECKING:
     from fedsom.atlas.front import Atlas, load
-    from fedsom.atlas.gluing import glue
-    from fedsom.atlas.merging import merge_sites
-    from fedsom.atlas.planning import make_plan
-    from fedsom.atlas.sharing import describe_site, train_site
-    from fedsom.atlas.tuning import tune
+    from fedsom.atlas.search.tuning import tune
+    from fedsom.atlas.sites.gluing import glue
+    from fedsom.atlas.sites.merging import merge_sites
+    from fedsom.atlas.sites.planning import make_plan
+    from fedsom.atlas.sites.sharing import describe_site, train_site
     from fedsom.base.errors import FedsomError
     from fedsom.encoders.spml.concentration import distance_concentration_score
     from fedsom.encoders.spml.estimator import SPML
@@ -43,14 +43,14 @@ __getattr__ = lazy_names(
         "FedsomError": "base.errors",
         "SOM": "som.estimator",
         "SPML": "encoders.spml.estimator",
-        "describe_site": "atlas.sharing",
+        "describe_site": "atlas.sites.sharing",
         "distance_concentration_score": "encoders.spml.concentration",
-        "glue": "atlas.gluing",
+        "glue": "atlas.sites.gluing",
         "load": "atlas.front",
-        "make_plan": "atlas.planning",
-        "merge_sites": "atlas.merging",
+        "make_plan": "atlas.sites.planning",
+        "merge_sites": "atlas.sites.merging",
         "read_table": "tables.table",
-        "train_site": "atlas.sharing",
-        "tune": "atlas.tuning",
+        "train_site": "atlas.sites.sharing",
+        "tune": "atlas.search.tuning",
     },
 )

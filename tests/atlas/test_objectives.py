@@ -4,9 +4,9 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import cohen_kappa_score, normalized_mutual_info_score
 
 from fedsom import Atlas, read_table
-from fedsom.atlas.holdout import Encoded, hold_out
-from fedsom.atlas.objectives import Objective, neighbor_agreement
 from fedsom.atlas.recipe import Recipe
+from fedsom.atlas.search.holdout import Encoded, hold_out
+from fedsom.atlas.search.objectives import Objective, neighbor_agreement
 from fedsom.base.matrices import unit_rows
 
 RING = (np.arange(400)[:, None] + [-1, 1]) % 400

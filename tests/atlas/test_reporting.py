@@ -14,7 +14,7 @@ import pytest
 from scipy import sparse
 
 from fedsom import Atlas, FedsomError, glue
-from fedsom.atlas import listings, reporting
+from fedsom.atlas.drawing import listings, reporting
 from fedsom.tables import survey
 
 

@@ -8,9 +8,9 @@ import pytest
 from sklearn.datasets import load_digits, make_blobs
 
 from fedsom import Atlas, FedsomError, tune
-from fedsom.atlas import tuning
 from fedsom.atlas.config import read_config
-from fedsom.atlas.holdout import Holdout
+from fedsom.atlas.search import tuning
+from fedsom.atlas.search.holdout import Holdout
 
 pytest.importorskip("optuna")
 

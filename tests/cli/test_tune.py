@@ -11,7 +11,7 @@ from sklearn.datasets import make_blobs
 
 import fedsom
 from fedsom.atlas.config import read_config
-from fedsom.atlas.trials import Tuning
+from fedsom.atlas.search.trials import Tuning
 from fedsom.cli import main
 
 pytest.importorskip("optuna")

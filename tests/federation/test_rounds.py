@@ -8,8 +8,8 @@ import pytest
 
 import fedsom
 from fedsom import SOM, Atlas, FedsomError
-from fedsom.atlas.coordinating import coordinate
-from fedsom.atlas.tasks import AddUp, Reply, Request, Site
+from fedsom.atlas.sites.coordinating import coordinate
+from fedsom.atlas.sites.tasks import AddUp, Reply, Request, Site
 from fedsom.base.archive import from_bytes, to_bytes
 from fedsom.encoders import NeuralEncoder
 from fedsom.encoders.neural.training import train_across

@@ -12,10 +12,10 @@ import numpy as np
 
 import fedsom
 from fedsom import encoders
-from fedsom.atlas.encoding import CLASSES
+from fedsom.atlas.building.encoding import CLASSES
 from fedsom.atlas.front import Atlas
 from fedsom.atlas.recipe import parse_shape
-from fedsom.atlas.sites import site_options
+from fedsom.atlas.sites.simulating import site_options
 from fedsom.base.errors import FedsomError, check_choice, suggestion
 from fedsom.base.files import PathLike, atomic_write
 from fedsom.encoders.projection import fit_pca

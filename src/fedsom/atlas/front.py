@@ -69,7 +69,7 @@ class Atlas(Printable):
 
     def fit(self, table: Any, y: Any = None, ids: Any = None, sites: Any = None) -> Self:
         """`y`, `ids` and `sites` are each a column's name or a value per row. Only SPML learns from `y`."""
-        from fedsom.atlas.fitting import fit_state
+        from fedsom.atlas.building.fitting import fit_state
 
         recipe, source = self.recipe(), self.source(table).with_roles(label=y, id=ids, site=sites)
         self._state = fit_state(source, recipe)
@@ -113,7 +113,7 @@ class Atlas(Printable):
 
     def assignment_batches(self) -> Iterable[Mapping[str, Array | Text]]:
         """The same in pieces. Rows that the atlas could not keep are read again from the fitted table."""
-        from fedsom.atlas.placing import assign, assignments
+        from fedsom.atlas.questions.placing import assign, assignments
 
         state = self.state_
         if self._unkept is not None:
@@ -123,7 +123,7 @@ class Atlas(Printable):
 
     def cut(self, n_clusters: int | str) -> Self:
         """Cut the hierarchy at another count. The map stays as it is."""
-        from fedsom.atlas.fitting import cluster_count
+        from fedsom.atlas.building.fitting import cluster_count
 
         if n_clusters != "auto":
             check_count("The number of clusters", n_clusters)
@@ -132,7 +132,7 @@ class Atlas(Printable):
 
     def predict(self, new: Any) -> Array:
         """Each new row's cluster."""
-        from fedsom.atlas.placing import assign
+        from fedsom.atlas.questions.placing import assign
 
         return np.concatenate([np.asarray(batch["cluster"]) for batch in assign(self.state_, as_table(new))])
 
@@ -141,13 +141,13 @@ class Atlas(Printable):
 
         `false_alarms` is the share of rows like the map's own that will be called unfamiliar.
         """
-        from fedsom.atlas.placing import Placement
+        from fedsom.atlas.questions.placing import Placement
 
         return _frame(Placement(self.state_, as_table(new).with_roles(id=ids), false_alarms).batches())
 
     def triage(self, new: Any, ids: Any = None, false_alarms: float = FALSE_ALARMS) -> Triage:
         """What `place` found, in brief: the rate of unfamiliar rows, and how each group of them differs."""
-        from fedsom.atlas.placing import Placement
+        from fedsom.atlas.questions.placing import Placement
 
         return Placement(self.state_, as_table(new).with_roles(id=ids), false_alarms).triage()
 
@@ -160,7 +160,7 @@ class Atlas(Printable):
         "dispersion" follows the paper's graph, in which an edge at a node of two rows or fewer costs `sparse_cost`
         (the paper has 0).
         """
-        from fedsom.atlas.paths import find_path
+        from fedsom.atlas.questions.paths import find_path
 
         return find_path(self.state_, a, b, cost, power, sparse_cost)
 
@@ -168,25 +168,25 @@ class Atlas(Printable):
         self, a: Any, k: int = 10, *, radius: float | None = None, other_label: bool = False
     ) -> "pd.DataFrame":
         """The nearest known rows: exactly, or only on nodes within `radius` of a's own, or only of other labels."""
-        from fedsom.atlas.neighbors import find_neighbors
+        from fedsom.atlas.questions.neighbors import find_neighbors
 
         return _frame([find_neighbors(self.state_, a, k, radius, other_label)])
 
     def explain(self, a: Any, vs: Any = None, n_columns: int = 8) -> Explanation:
         """The columns that set `a` apart from `vs` or from the rest, and a short rule that picks it out."""
-        from fedsom.atlas.explaining import explain
+        from fedsom.atlas.questions.explaining import explain
 
         return explain(self.state_, a, vs, n_columns)
 
     def evaluate(self, table: Any, y: Any = None) -> Evaluation:
         """Both map errors and, with labels, NMI, ARI and purity."""
-        from fedsom.atlas.evaluating import evaluate
+        from fedsom.atlas.questions.evaluating import evaluate
 
         return evaluate(self.state_, as_table(table).with_roles(label=y))
 
     def add(self, new: Any, y: Any = None, ids: Any = None) -> Self:
         """Take in new rows. No node moves, nothing is renumbered, and rows that it has are not doubled."""
-        from fedsom.atlas.adding import add_rows
+        from fedsom.atlas.building.adding import add_rows
 
         self._state, self._unkept = add_rows(self.state_, as_table(new).with_roles(label=y, id=ids))[0], None
         return self
@@ -199,14 +199,14 @@ class Atlas(Printable):
         return _frame([{"source": edges[:, 0], "target": edges[:, 1], "cost": costs}])
 
     def plot(self, kind: str = "map", **options: Any) -> Any:
-        """A Matplotlib figure; see `fedsom.atlas.pictures.plot` for the kinds and their options."""
-        from fedsom.atlas.pictures import plot
+        """A Matplotlib figure; see `fedsom.atlas.drawing.pictures.plot` for the kinds and their options."""
+        from fedsom.atlas.drawing.pictures import plot
 
         return plot(self.state_, kind, **options)
 
     def report(self, path: PathLike | None = None, new: Any = None, **options: Any) -> Any:
         """The explorer, one HTML page that works offline. It is written to `path`, and shows in a notebook."""
-        from fedsom.atlas.reporting import report
+        from fedsom.atlas.drawing.reporting import report
 
         return report(self.state_, path, None if new is None else as_table(new), **options)
 

@@ -23,7 +23,7 @@ def place(
     as_json: AsJson = False,
 ) -> None:
     """Give each new row a cluster, a label and a verdict."""
-    from fedsom.atlas.placing import Placement
+    from fedsom.atlas.questions.placing import Placement
     from fedsom.cli.rows import print_json, write_csv
 
     check_outputs([output], [map_file, *data])
@@ -52,7 +52,7 @@ def path(
     as_json: AsJson = False,
 ) -> None:
     """Walk between two rows or families through real rows."""
-    from fedsom.atlas.paths import find_path
+    from fedsom.atlas.questions.paths import find_path
 
     answer(find_path(open_map(map_file), start, end, cost, power, sparse_cost), as_json)
 
@@ -67,7 +67,7 @@ def neighbors(
     as_json: AsJson = False,
 ) -> None:
     """List the nearest known rows."""
-    from fedsom.atlas.neighbors import find_neighbors
+    from fedsom.atlas.questions.neighbors import find_neighbors
     from fedsom.cli.rows import print_json, print_table, write_csv
 
     check_outputs([output], [map_file, Path(what[:4000]), Path(what.rpartition("#")[0][:4000])])
@@ -88,7 +88,7 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say what sets a cluster, node, label or row apart."""
-    from fedsom.atlas import explaining
+    from fedsom.atlas.questions import explaining
 
     answer(explaining.explain(open_map(map_file), what, vs, columns), as_json)
 
@@ -96,7 +96,7 @@ def explain(
 @reads_table()
 def evaluate(map_file: MapFile, data: Data, reading: dict[str, Any], as_json: AsJson = False) -> None:
     """Score a map: its errors, and NMI, ARI and purity."""
-    from fedsom.atlas import evaluating
+    from fedsom.atlas.questions import evaluating
 
     answer(evaluating.evaluate(open_map(map_file), table_of(data, reading)), as_json)
 

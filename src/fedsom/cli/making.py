@@ -104,7 +104,7 @@ def add(
     map_file: MapFile, data: Data, reading: dict[str, Any], output: InPlace = None, as_json: AsJson = False
 ) -> None:
     """Take in new rows, without moving or renumbering anything."""
-    from fedsom.atlas.adding import add_rows
+    from fedsom.atlas.building.adding import add_rows
     from fedsom.base.archive import save
 
     check_outputs([output or map_file], data)

@@ -24,7 +24,7 @@ def report(
     ] = None,
 ) -> None:
     """Write the explorer: one HTML page that works offline."""
-    from fedsom.atlas import reporting
+    from fedsom.atlas.drawing import reporting
 
     check_outputs([output], [map_file, *(new or [])])
     if reading and not new:
@@ -50,7 +50,7 @@ def plot(
     dpi: Annotated[int, typer.Option(min=20, max=1200, help="Dots to the inch.")] = 200,
 ) -> None:
     """Draw one figure."""
-    from fedsom.atlas import pictures
+    from fedsom.atlas.drawing import pictures
     from fedsom.views.paper import save_figure
 
     given: dict[str, Any] = {"color": color, "only": only, "column": column, "start": start, "end": end}

@@ -39,7 +39,7 @@ def describe(
     as_json: Everything = False,
 ) -> None:
     """Step 1: describe this site's columns, and print what that shares."""
-    from fedsom.atlas.sharing import describe_site
+    from fedsom.atlas.sites.sharing import describe_site
 
     check_outputs([output], data)
     profile = describe_site(table_of(data, reading), name or output.stem, min_count=min_count, image_shape=image_shape)
@@ -62,7 +62,7 @@ def plan(
 ) -> None:
     """Step 2: agree one schema, scaler and map shape from the sites' profiles."""
     from fedsom.atlas.front import load
-    from fedsom.atlas.planning import make_plan
+    from fedsom.atlas.sites.planning import make_plan
 
     check_outputs([output], [*(profiles or ()), like, config])
     given = _map_options(shape, clusters, seed) | _set(encoder=encoder, min_count=min_count, like=like and load(like))
@@ -96,8 +96,8 @@ def train(
     Give the same options for the table as to describe.
     """
     from fedsom.atlas.front import Atlas
-    from fedsom.atlas.planning import Plan
-    from fedsom.atlas.sharing import name_in_plan, train_site
+    from fedsom.atlas.sites.planning import Plan
+    from fedsom.atlas.sites.sharing import name_in_plan, train_site
     from fedsom.federation.messages import received
 
     check_outputs([output], [plan_file, *data])
@@ -116,7 +116,7 @@ def merge(
     as_json: AsJson = False,
 ) -> None:
     """Step 4: make one map, which holds no rows, from the sites' summaries."""
-    from fedsom.atlas.merging import merge_sites
+    from fedsom.atlas.sites.merging import merge_sites
 
     check_outputs([output], [plan_file, *summaries])
     _write_map(merge_sites(plan_file, summaries, quorum), output, as_json)
@@ -132,7 +132,7 @@ def glue(
     as_json: AsJson = False,
 ) -> None:
     """Join maps of one space (see fit --like) into one."""
-    from fedsom.atlas import gluing
+    from fedsom.atlas.sites import gluing
 
     check_outputs([output], maps)
     _write_map(gluing.glue(maps, **_map_options(shape, clusters, seed)), output, as_json)

@@ -34,8 +34,8 @@ def tune(
     as_json: AsJson = False,
 ) -> None:
     """Search for the encoder and map that suit a table. Run it again to resume."""
-    from fedsom.atlas import tuning
     from fedsom.atlas.config import read_config
+    from fedsom.atlas.search import tuning
 
     output = output or Path(f"{data[0].stem}.tuned.toml")
     journal = Path(f"{output}.trials")

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fedsom.atlas.config import read_config
-from fedsom.atlas.coordinating import coordinate
 from fedsom.atlas.front import Atlas, load
-from fedsom.atlas.tasks import Site
+from fedsom.atlas.sites.coordinating import coordinate
+from fedsom.atlas.sites.tasks import Site
 from fedsom.base.display import printable
 from fedsom.base.errors import FedsomError, check_count, import_extra
 from fedsom.base.progress import log

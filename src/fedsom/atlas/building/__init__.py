@@ -1,0 +1,1 @@
+"""Making an atlas from a table, and taking more rows into it."""

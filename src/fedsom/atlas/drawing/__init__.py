@@ -1,0 +1,1 @@
+"""An atlas as figures and as the explorer."""

@@ -1,0 +1,1 @@
+"""Atlases from sites that keep their rows, and from other atlases."""

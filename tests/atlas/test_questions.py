@@ -115,6 +115,13 @@ def test_ids_stay_as_written(tmp_path):
         atlas.neighbors("id:ab")
 
 
+def test_ids_with_leading_zeros_survive_without_a_header(tmp_path):
+    (tmp_path / "t.csv").write_text("007,1.5,a\n012,2.5,b\n450,4,b\n")
+    (tmp_path / "new.csv").write_text("100,1.5\n" * 30 + "009,2.5\n")
+    placed = Atlas().fit(tmp_path / "t.csv", y="2").place(tmp_path / "new.csv")
+    assert placed[["id", "nearest_id"]][-2:].to_numpy().tolist() == [["100", "007"], ["009", "012"]]
+
+
 def test_results_keep_hostile_text_as_text():
     label = "<img src=x>\x1b[2J"
     atlas = Atlas().fit(pd.DataFrame({"x": [1.0, 2.5, 3.0], "y": [label, "b", "b"]}), "y")

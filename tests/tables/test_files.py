@@ -98,7 +98,13 @@ def test_other_formats_and_frames(tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         pd.DataFrame({"Notes": ["Made in March"]}).to_excel(book, sheet_name="Read me", index=False)
         CLEAN.to_excel(book, sheet_name="Data", index=False, startrow=2)
-    for source in (*tmp_path.iterdir(), CLEAN, CLEAN.astype({"kind": "category"}), pl.from_pandas(CLEAN)):
+    for source in (
+        *tmp_path.iterdir(),
+        CLEAN,
+        CLEAN.astype({"kind": "category"}),
+        CLEAN.to_records(index=False),
+        pl.from_pandas(CLEAN).lazy(),
+    ):
         assert_clean(source)
     assert read_table(tmp_path / "t.xlsx", sheet="Read me", header=True).columns == ("Notes",)
 
@@ -138,6 +144,7 @@ def test_nested_fields_and_vectors_become_columns(tmp_path):
         ("x\n6\n7\n", "x", 2),
         ("x,y\n1,2\n", "xy", 1),
         ("x,y\noops,2\n3,4\n5,6\n", "xy", 3),
+        ("id,x,y\nf1,bad,worse\nf2,3,4\nf3,5,6\n", ["id", "x", "y"], 3),
         ("0,1,2\n4,5,6\n7,8,9\n", "012", 2),
         ("n,2019,2020,2021\na,5,6,1\nb,8,9,4\n", ["n", "2019", "2020", "2021"], 2),
         ("x,y\nr1,1,2\nr2,3,4\n", ["Unnamed: 0", "x", "y"], 2),

@@ -42,9 +42,13 @@ class Batch:
 
 def prepared(schema: Schema, table: Table) -> Table:
     """The table, set to be read the way that the schema's own was."""
-    return table.expecting(
-        () if schema.extractors else (*schema.columns, *schema.naming), (*schema.categories, *schema.naming)
-    )
+    as_text = (*schema.categories, *schema.naming)
+    if schema.extractors:
+        return table.expecting((), as_text)
+    # In a file without a header they go by position, with or without the label.
+    orders = schema.columns, [name for name in schema.columns if name != schema.label]
+    positions = [str(order.index(name)) for order in orders for name in as_text if name in order]
+    return table.expecting((*schema.columns, *schema.naming), (*as_text, *positions))
 
 
 def read_batches(schema: Schema, table: Table, description: str = "Placing rows") -> Iterator[Batch]:

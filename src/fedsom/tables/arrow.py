@@ -106,8 +106,6 @@ def _sparse(numbers: Array) -> sparse.csr_array:
 
 def _coded(column: Any) -> tuple[Array, pa.Array]:
     """Each row's position among the distinct cells, and those cells as trimmed text."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
     try:
         column = column.cast(pa.large_string())
     except pa.ArrowException:  # lists, bytes and the like

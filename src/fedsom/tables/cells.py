@@ -22,6 +22,7 @@ DATE = re.compile(
     rf"|(\w{{3,9}},? )?(\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} +\d\d?,?( \d{{4}})?|{_MONTH}[- ]\d{{2,4}}))([T ,].*)?",
     re.IGNORECASE,
 )
+ZERO_PADDED = re.compile(r"0\d{2,}")
 _PLAIN, _AMBIGUOUS = re.compile(PLAIN_NUMBER, re.ASCII), re.compile(AMBIGUOUS)
 _DECORATION = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", **dict.fromkeys("$€£¥₹%")})
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")

@@ -113,7 +113,11 @@ class _Dialect:
         layout = find_layout(rows, reading, where)
         data = rows[layout.start :]
         decimal = reading.decimal or cells.decimal_mark(islice((c for r in data for c in r), _PROBE_CELLS), separator)
-        words = {cell for cell in set().union(*data[:20]) if cells.number(cell) == cells.WORD}
+        words = {
+            cell
+            for cell in set().union(*data[:20])
+            if cells.number(cell) == cells.WORD or cells.ZERO_PADDED.fullmatch(cell)
+        }
         wordy = {at for row in data[:20] if words.intersection(row) for at, cell in enumerate(row) if cell in words}
         padded = separator == " " or f'{separator} "' in block
         header = "" if layout.header is None or set(layout.names) & {"0", "1"} else lines[ends[layout.header]]

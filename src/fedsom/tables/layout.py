@@ -74,10 +74,11 @@ class _Body:
 
     def are_units(self, row: Row) -> bool:
         """Or a rule of dashes under the header."""
-        values = self._numeric_cells(row)
-        if self.width == 1 or any(map(math.isfinite, values)) or self._repeats(row, self.rows):
+        values, words = self._numeric_cells(row), [row[at] for at in self.wordy if at < len(row) and row[at].strip("-")]
+        if self.width == 1 or any(map(math.isfinite, values)) or 2 * len(words) > len(self.wordy):
             return False
-        return len(values) >= 2 or len(values) == sum(map(bool, row)) or set("".join(row)) == {"-"}
+        is_rule = set("".join(row)) == {"-"}
+        return not self._repeats(row, self.rows) and (is_rule or len(values) >= 2 or (bool(values) and not words))
 
     def is_header(self, rows: Sequence[Row], known: Sequence[str]) -> bool:
         """Whether the first row names the columns although it has no words above numbers. In doubt, it is data."""

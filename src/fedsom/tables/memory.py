@@ -15,8 +15,12 @@ from fedsom.tables.options import Reading
 
 
 def read_memory(data: Any, reading: Reading) -> Iterator[Chunk]:
-    if hasattr(data, "to_frame") and hasattr(data, "index"):  # one row of a pandas frame
+    if hasattr(data, "iloc") and data.ndim == 1:  # one row of a pandas frame
         data = data.to_frame().T.infer_objects()
+    if hasattr(type(data), "collect"):  # a lazy polars frame
+        data = data.collect()
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, dict) or (isinstance(data, list) and data and isinstance(data[0], dict)):
         import pandas as pd
 
@@ -24,7 +28,7 @@ def read_memory(data: Any, reading: Reading) -> Iterator[Chunk]:
     if hasattr(data, "columns"):
         return _read_frame(data, reading)
     if not sparse.issparse(data) and not isinstance(data, np.ndarray):
-        data = np.array(data, dtype=object)
+        data = np.asarray(data) if hasattr(data, "__array__") else np.array(data, dtype=object)
     return read_matrix(data, reading)
 
 

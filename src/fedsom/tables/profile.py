@@ -178,7 +178,8 @@ def _sum(values: Array) -> Array:
 
 def _numbers(cells: Array, total: Callable[[Array], Array], spread: Callable[[Array], Array]) -> Numbers:
     """`total` adds cells up by column, and `spread` gives each cell its column's value."""
-    x, floating = cells.astype(np.float32 if cells.itemsize == 1 else np.float64), cells.dtype.kind == "f"
+    x: Array = cells.astype(np.float32 if cells.itemsize == 1 else np.float64)
+    floating = cells.dtype.kind == "f"
     size, is_set = np.abs(x), x != 0
     counts = np.zeros((5, len(n_set := total(is_set))))
     if floating and not size.max(initial=0) < LARGEST:

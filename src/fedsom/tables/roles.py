@@ -24,9 +24,10 @@ _HASH = re.compile(r"[0-9a-f-]{32,}", re.IGNORECASE)
 def column_roles(profile: Profile, options: ColumnOptions) -> dict[str, str]:
     """For each column that does not name rows: `NUMBER`, `CATEGORY`, or the reason why it is left out."""
     numbers, n_numbers = profile.numbers, profile.n_numbers
-    mean, deviation = numbers.moments(PLAIN, n_numbers)
+    deviation = numbers.moments(PLAIN, n_numbers)[1]
     # Only the numbers of a run, in any order, have this variance.
     counts_up = numbers.whole & (n_numbers >= 20) & np.isclose(12 * deviation**2, n_numbers**2 - 1, rtol=1e-9)
+    is_hash_sized = (deviation > 1e17) & (deviation < 1e19)  # spread over 64 bits
     sparsity = 1 - (numbers.non_zero + numbers.words) / profile.n_rows
     roles = dict.fromkeys(profile.columns, ANNOTATION)
     for at, name in enumerate(profile.names):
@@ -41,9 +42,7 @@ def column_roles(profile: Profile, options: ColumnOptions) -> dict[str, str]:
             roles[name] = _text_role(name, levels)
         elif counts_up[at] and len(profile.names) > 1:
             roles[name] = ROW_NUMBER
-        elif numbers.whole[at] and (
-            _numbered_by_name(name, levels) or (abs(mean[at]) + deviation[at] > 1e17 and not profile.extractors)
-        ):
+        elif numbers.whole[at] and (_is_serial(name, levels) or (is_hash_sized[at] and not profile.extractors)):
             roles[name] = IDENTIFIER
         else:
             roles[name] = CATEGORY if options.integers_as_categories and numbers.whole[at] else NUMBER
@@ -118,9 +117,9 @@ def _text_role(name: str, levels: Levels) -> str:
     return CATEGORY
 
 
-def _numbered_by_name(name: str, levels: Levels | None) -> bool:
-    """A count of calls to getDeviceId sounds like an id too, but repeats itself."""
-    if levels is None or not sounds_like_id(name):
+def _is_serial(name: str, levels: Levels | None) -> bool:
+    """By its name or its leading zeros. A count of calls to getDeviceId sounds like an id too, but repeats itself."""
+    if levels is None or not (sounds_like_id(name) or _share(levels, cells.ZERO_PADDED.fullmatch)):
         return False
     plainly = re.search(r"(^|[ _.])id$|^unnamed", name, re.IGNORECASE) and not {"0", "1"} <= levels.counts.keys()
     return levels.n_distinct > max((0.2 if plainly else 0.9) * levels.n_filled, 1)

@@ -129,7 +129,10 @@ def ember_record(number):
     }
 
 
-def test_ember_records_from_file_to_verdict(tmp_path, caplog, sample_atlas):
+@pytest.mark.parametrize("most_rows", [1000, 59])
+def test_ember_records_from_file_to_verdict(tmp_path, caplog, sample_atlas, monkeypatch, most_rows):
+    monkeypatch.setattr("fedsom.tables.survey.MOST_ROWS", most_rows)
+    monkeypatch.setattr("fedsom.tables.formats._JSON_BLOCK", 20_000)
     known, new = tmp_path / "train.jsonl", tmp_path / "new.jsonl"
     known.write_text("\n".join(json.dumps(ember_record(number)) for number in range(90)))
     new.write_text(json.dumps(ember_record(30) | {"extractor": "fedsom EMBER-style 1", "exports": ["Novel"]}))

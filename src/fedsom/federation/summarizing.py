@@ -30,6 +30,7 @@ class Summarizer:
     most_groups: int
     rule: Rule
     seed: int
+    calibrates: bool = True  # which takes half of the time, and only verdicts need
 
     def __call__(self, site: str, rows: Matrix, labels: Text | None, rate: float = 1.0) -> Summary | None:
         """None if there are too few rows. `rate` is the share of the site's rows that `rows` is a sample of."""
@@ -42,7 +43,8 @@ class Summarizer:
         with single_blas_thread():
             points = narrowed(self.encode(tamed))
             groups = find_groups(points, self.most_groups, self.rule, rng)
-            remoteness = self.rule.quantiles(self._held_out(rows, tamed, points, zeros, rng), _QUANTILES)
+            held_out = self._held_out(rows, tamed, points, zeros, rng) if self.calibrates else np.zeros(len(points))
+        remoteness = self.rule.quantiles(held_out, _QUANTILES)
         means = self.rule.means(tamed, groups.of_row, groups.pools, zeros)
         counts = np.rint(np.bincount(groups.of_row[row_of]) / rate)
         scatter = np.bincount(groups.of_row, squared_gaps(tamed, means, groups.of_row)) / np.bincount(groups.of_row)

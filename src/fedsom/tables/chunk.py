@@ -73,6 +73,13 @@ class Chunk:
         texts = {name: text.take(at) for name, text in self.texts.items()}
         return replace(self, numbers=self.numbers[at], texts=texts, selected=None)
 
+    def pruned(self) -> "Chunk":
+        """Without the names that none of its EMBER records has, which would otherwise pile up over a long file."""
+        if not self.extractors:
+            return self
+        used = np.flatnonzero(self.numbers.astype(bool).sum(axis=0))
+        return replace(self, names=tuple(self.names[at] for at in used), numbers=self.numbers[:, used])
+
     def renamed(self, columns: tuple[str, ...]) -> "Chunk":
         """With new names for `self.columns`."""
         if columns == self.columns:

@@ -116,7 +116,15 @@ def _from_records(records: list[dict[str, Any]], places: list[str], reading: Rea
         texts = {name: Text.of(values) for name, values in batch.annotations.items()}
         notes = (f"{path.name}: files that could not be extracted have no row.",) if batch.skipped else ()
         names = tuple(map(sys.intern, batch.names))  # thousands of them, mostly the same in every chunk
-        return Chunk(names, batch.numbers, texts, extractors=tuple(sorted(batch.extractors)), notes=notes)
+        cells = batch.numbers  # halved in size, since a survey keeps them
+        compact = cells.data.astype(np.float32), cells.indices.astype(np.int32), cells.indptr.astype(np.int32)
+        return Chunk(
+            names,
+            sparse.csr_array(compact, cells.shape),
+            texts,
+            extractors=tuple(sorted(batch.extractors)),
+            notes=notes,
+        )
     keys = dict.fromkeys(chain.from_iterable(records))
     if len(keys) * len(records) > 20 * sum(map(len, records)) + 2**22:
         raise FedsomError(f"Its records share few keys: {len(keys):,} in {len(records):,} lines. That is not a table.")

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from fedsom.base.matrices import Array, dense, sample_positions
+from fedsom.nearest.distinct import distinct_rows
 from fedsom.tables.text import Text
 
 _SIBLING, _LEAK = 0.99, 0.9
@@ -22,6 +23,7 @@ def leaking_numbers(label: Text, numbers: Array | sparse.csr_array) -> Array:
     """The columns by which alone, once sorted, nearly every row lies beside one of its own label."""
     rng, labelled = np.random.default_rng(0), np.flatnonzero(label.codes >= 0)
     at = rng.permutation(labelled[sample_positions(len(labelled), _ROWS, rng)])
+    at = at[distinct_rows(numbers[at])[0]]  # copies of a row would agree under any column
     if len(at) < 30:
         return np.zeros(0, int)
     numbers, codes = numbers[at], label.codes[at]

@@ -38,7 +38,7 @@ class Piece:
         return (
             self
             if len(at) == len(self.keys)
-            else Piece(self.part, self.chunk.take(at), self.positions[at], self.keys[at])
+            else Piece(self.part, self.chunk.take(at).pruned(), self.positions[at], self.keys[at])
         )
 
 

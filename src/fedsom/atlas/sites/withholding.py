@@ -31,7 +31,7 @@ def without_rows(state: AtlasState, min_count: int | None = None) -> AtlasState:
     members, rule = state.need_members("sharing"), Rule(MIN_COUNT if min_count is None else min_count)
     lattice = state.node_map.lattice
     plan = Plan(state.space, MapSettings(lattice, metric=state.node_map.metric), "pca", "auto", 0, rule.min_count, {})
-    summarize, names, summaries = plan.summarizer(rule.min_count), members.names, []
+    summarize, names, summaries = replace(plan.summarizer(rule.min_count), calibrates=False), members.names, []
     for at in members_of(names.sites.codes):
         site, rows = names.sites.values(at[:1])[0] or "(blank)", members.rows[members.row_of[at]]
         summary = summarize(site[:200], rows, names.labels.take(at), len(members) / state.n_rows)

@@ -19,7 +19,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def commands(block):
-    lines = re.findall(r"^(?:\$ )?(?:\.venv/bin/)?fedsom (.*)", block.replace("\\\n", " "), re.MULTILINE)
+    lines = re.findall(r"^(?:\$ )?((?:fedsom|cd) .*)", block.replace("\\\n", " "), re.MULTILINE)
     return [shlex.split(line, comments=" #" in line) for line in lines]
 
 
@@ -37,14 +37,15 @@ def test_examples_run(page, fedsom_cli, monkeypatch):
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
         if language == "python":
             exec(block, names)
-        for words in commands(block) if language in ("sh", "console") else ():
+        for program, *words in commands(block) if language in ("sh", "console") else ():
+            if program == "cd":
+                monkeypatch.chdir(words[0])
+                continue
             name = next(name for name in COMMANDS if tuple(words[: len(name)]) == name)
             COMMANDS[name].make_context("fedsom", words[len(name) :])  # raises on an unknown or missing option
             if page.name in RUNS_ITS_COMMANDS:
                 code, _, errors = fedsom_cli(*words)
                 assert code == 0, errors
-        for folder in re.findall(r"^cd (fedsom-demo)$", block, re.MULTILINE):
-            monkeypatch.chdir(folder)
 
 
 @each_page

@@ -37,6 +37,8 @@ def add_rows(state: AtlasState, table: Table) -> tuple[AtlasState, int, int]:
     if state.members is not None and state.members is not old:
         calibration, trust = calibrate(state.members.rows, state.members.row_labels)
         state = replace(state, calibration=calibration, trust=trust)
+    if old is None:
+        log.warning("This map held no rows, and now holds yours. Share it only as you would share them.")
     return state, len(fresh), len(twins) - len(fresh)
 
 

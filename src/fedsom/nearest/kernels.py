@@ -156,7 +156,7 @@ def nearest_one(
     for start in range(0, rows.shape[0], LANES):
         fill_tile(tile, rows, start, centre, scale)
         best, settled = repeat(np.float32(0)), False
-        if rows.shape[1] > 8:  # narrower rows are measured as fast as they are screened
+        if rows.shape[1] > 6:  # narrower rows are measured as fast as they are screened
             where, second = _screen_all(tile, references, terms)
             store(found, 0, where)
             for lane in range(LANES):

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from fedsom import Atlas, FedsomError, glue
+from fedsom import Atlas, FedsomError, glue, read_table
 from fedsom.atlas.drawing import listings, reporting
 from fedsom.tables import survey
 
@@ -190,3 +190,13 @@ def test_the_command_imports_no_heavy_library(atlas, tmp_path):
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.strip() == "[]"
     assert (tmp_path / "map.html").read_text() == atlas.report(title="map").html
+
+
+def test_filtered_new_rows_keep_their_own_images():
+    pixels = pd.DataFrame(np.random.default_rng(0).integers(256, size=(80, 16))).add_prefix("p")
+    atlas, new = Atlas("none", image_shape=(4, 4)).fit(pixels[:60]), pixels[60:].assign(week=[1, 2] * 10)
+    filtered, alone = (
+        listings.arrivals_of(atlas.state_, table).pictures
+        for table in (read_table(new, where={"week": 2}), read_table(new[new.week == 2]))
+    )
+    np.testing.assert_equal(vars(filtered), vars(alone))

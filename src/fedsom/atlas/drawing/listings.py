@@ -83,7 +83,10 @@ def arrivals_of(state: AtlasState, table: Table) -> Arrivals:
 
 def _new_pictures(schema: Schema, table: Table, listed: Array) -> Pictures:
     wanted = listed[: _pictures_within(NEW_PICTURE_BYTES, schema, _LONGEST_SIDE)]
-    parts = [batch.rows[np.isin(batch.names.positions, wanted)] for batch in read_batches(schema, table, "Drawing")]
+    parts, start = [], 0
+    for batch in read_batches(schema, table, "Drawing"):  # not by row number, which a filter leaves gaps in
+        parts.append(batch.rows[np.isin(start + np.arange(len(batch.names)), wanted)])
+        start += len(batch.names)
     rows = stack(parts)[np.argsort(np.argsort(wanted))]
     return Pictures(pixels_of(schema, rows, _LONGEST_SIDE), np.arange(len(wanted)))
 

@@ -27,19 +27,25 @@ def differences(schema: Schema, inside: Matrix, outside: Matrix, most: int = 8) 
     candidates = np.argsort(-moves, kind="stable")[: min(_MOST_RANKED, np.count_nonzero(moves))]
     ranks, n_inside, n_outside = centred_ranks(both(inside, outside, candidates)), inside.shape[0], outside.shape[0]
     aucs = 0.5 + ranks[:, :n_inside].sum(axis=1) / (n_inside * n_outside)
-    directions = ranks / np.maximum(np.linalg.norm(ranks, axis=1, keepdims=True), 1e-30)
+    twins = twin_columns(ranks)
     order = np.argsort(-np.abs(aucs - 0.5).round(2 if n_inside == 1 else 9), kind="stable")
     found, features = list[Difference](), []
     while len(order) and len(found) < most:
         best, feature = order[0], int(candidates[order[0]])
-        # Among a handful of rows, any two columns agree by chance.
-        alike = np.abs(directions[order[1:]] @ directions[best]) > (ALIKE if ranks.shape[1] >= 20 else 2)
+        alike = twins[best, order[1:]]
         names = tuple(schema.features[at].name for at in candidates[order[1:][alike]])
         typical = typical_values(schema, inside, outside, feature)
         found.append(Difference(schema.features[feature].name, float(aucs[best]), *typical, names))
         features.append(feature)
         order = order[1:][~alike]
     return found, np.array(features, int)
+
+
+def twin_columns(ranks: Array) -> Array:
+    """For each pair of different columns, whether they say nearly the same, from their `centred_ranks`."""
+    directions = ranks / np.maximum(np.linalg.norm(ranks, axis=1, keepdims=True), 1e-30)
+    enough = ranks.shape[1] >= 20  # among a handful of rows, any two columns agree by chance
+    return np.asarray((np.abs(directions @ directions.T) > _ALIKE) & ~np.eye(len(ranks), dtype=bool) & enough)
 
 
 def centred_ranks(values: Array) -> Array:

@@ -10,7 +10,7 @@ from fedsom.analysis.routes import natural_power
 from fedsom.analysis.tally import Tally
 from fedsom.base.archive import expect, expect_indices
 from fedsom.base.matrices import Array, Matrix, stack
-from fedsom.nearest.distinct import distinct_rows
+from fedsom.nearest.distinct import without_repeats
 from fedsom.tables.text import Text
 
 
@@ -118,9 +118,3 @@ class Members:
     @cached_property
     def path_power(self) -> float:
         return natural_power(self.rows[self.row_of[self.representatives()]])
-
-
-def without_repeats(rows: Matrix) -> tuple[Matrix, Array]:
-    """The distinct rows, and each row's position among them."""
-    first, row_of = distinct_rows(rows)
-    return rows if len(first) == len(row_of) else rows[first], row_of.astype(np.int32)

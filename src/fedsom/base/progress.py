@@ -27,6 +27,19 @@ def counted(items: Iterable[T], advance: Advance) -> Iterator[T]:
 
 
 @contextmanager
+def showing_notes(handler: logging.Handler) -> Iterator[None]:
+    """Send every note to `handler` within this block."""
+    level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+@contextmanager
 def showing_progress(display: Display) -> Iterator[None]:
     """Send progress to `display` within this block."""
     token = _display.set(display)

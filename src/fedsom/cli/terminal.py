@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from fedsom.base.display import printable
-from fedsom.base.progress import Advance, log, showing_progress
+from fedsom.base.progress import Advance, showing_notes, showing_progress
 
 
 class _Notes(logging.Handler):
@@ -20,15 +20,8 @@ class _Notes(logging.Handler):
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    handler, level = _Notes(), log.level
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    try:
-        with showing_progress(_Bars()):
-            yield
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
+    with showing_notes(_Notes()), showing_progress(_Bars()):
+        yield
 
 
 class _Bars:

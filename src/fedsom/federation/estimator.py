@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fedsom.base.errors import FedsomError, check_count
+from fedsom.base.errors import check_count
 from fedsom.base.matrices import Array, Matrix, dense, generator
 from fedsom.federation.disclosure import MIN_COUNT
 from fedsom.federation.strategies import SiteOptions, train_federated
-from fedsom.nearest.distinct import first_occurrences
+from fedsom.nearest.distinct import numbered_sites
 from fedsom.som.estimator import MapEstimator
 from fedsom.som.nodemap import best_nodes, measured_as
 from fedsom.som.rows import LocalRows
@@ -123,7 +123,4 @@ class FedSOM(MapEstimator):
         if sites is None:
             most = n_rows // self.min_count if self.strategy == "weighted" else n_rows
             return np.asarray(generator(self.random_state).permutation(n_rows) % max(1, min(self.n_sites, most)))
-        keys = np.asarray(sites)
-        if keys.shape != (n_rows,):
-            raise FedsomError(f"sites must hold one key for each of the {n_rows:,} rows; got shape {keys.shape}.")
-        return first_occurrences(keys.astype(str) if keys.dtype == object else keys)[1]
+        return numbered_sites(sites, n_rows)

@@ -9,6 +9,7 @@ import numpy as np
 from fedsom.base.matrices import Array, Matrix, dense, squared_norms
 from fedsom.encoders.projection import fit_pca
 from fedsom.federation.disclosure import Rule
+from fedsom.nearest.distinct import members_of
 from fedsom.som.lattice import Lattice
 from fedsom.som.nodemap import best_nodes
 from fedsom.som.settings import MapSettings
@@ -99,9 +100,3 @@ def _halves(centred: Array, least: int) -> tuple[Array, Array]:
         best = np.argmax(squared_norms(sums) / (sizes * (n_rows - sizes)))
         direction = sums[best]
     return order[: sizes[best]], order[sizes[best] :]
-
-
-def members_of(keys: Array) -> list[Array]:
-    """The positions of each key that occurs, in the order of the keys."""
-    order = np.argsort(keys, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)

@@ -13,8 +13,8 @@ from fedsom.base.matrices import Array, Matrix, check_finite, sample_positions, 
 from fedsom.base.progress import log, progress
 from fedsom.base.threads import single_blas_thread
 from fedsom.federation.disclosure import MIN_COUNT, Rule
-from fedsom.federation.groups import find_groups, members_of, most_groups, narrowed
-from fedsom.nearest.distinct import distinct_rows
+from fedsom.federation.groups import find_groups, most_groups, narrowed
+from fedsom.nearest.distinct import members_of, without_repeats
 from fedsom.som.distributed import DaskRows
 from fedsom.som.lattice import Lattice
 from fedsom.som.nodemap import NodeMap, gather, measured_as
@@ -191,11 +191,10 @@ def _site_means(
     most: int, rule: Rule, metric: str, rows: Matrix, weight: float, seed: int
 ) -> tuple[Matrix, Array] | None:
     check_finite(rows)
-    rows = measured_as(rows, metric)
-    first, row_of = distinct_rows(rows)
-    if not rule.allows(len(first)):
+    rows, row_of = without_repeats(measured_as(rows, metric))
+    if not rule.allows(rows.shape[0]):
         return None
-    rows = rule.tamed(rows if len(first) == len(row_of) else rows[first])
+    rows = rule.tamed(rows)
     with single_blas_thread():
         groups = find_groups(narrowed(rows), most, rule, np.random.default_rng(seed))
     return rule.means(rows, groups.of_row, groups.pools), weight * np.bincount(groups.of_row[row_of])

@@ -12,7 +12,7 @@ from fedsom.base.threads import single_blas_thread
 from fedsom.federation.disclosure import Rule, rounded, squared_gaps
 from fedsom.federation.groups import Groups, find_groups, narrowed
 from fedsom.federation.messages import Summary
-from fedsom.nearest.distinct import distinct_rows
+from fedsom.nearest.distinct import without_repeats
 from fedsom.nearest.search import nearest
 from fedsom.tables.schema import Schema
 from fedsom.tables.text import Text
@@ -34,10 +34,9 @@ class Summarizer:
 
     def __call__(self, site: str, rows: Matrix, labels: Text | None, rate: float = 1.0) -> Summary | None:
         """None if there are too few rows. `rate` is the share of the site's rows that `rows` is a sample of."""
-        first, row_of = distinct_rows(rows)
-        if not self.rule.allows(len(first)):
+        (rows, row_of), rng = without_repeats(rows), np.random.default_rng(self.seed)
+        if not self.rule.allows(rows.shape[0]):
             return None
-        rows, rng = rows if len(first) == len(row_of) else rows[first], np.random.default_rng(self.seed)
         tamed = self.rule.tamed(rows)
         zeros = self._zeros(rows)
         with single_blas_thread():
@@ -48,7 +47,7 @@ class Summarizer:
         means = self.rule.means(tamed, groups.of_row, groups.pools, zeros)
         counts = np.rint(np.bincount(groups.of_row[row_of]) / rate)
         scatter = np.bincount(groups.of_row, squared_gaps(tamed, means, groups.of_row)) / np.bincount(groups.of_row)
-        tally = None if labels is None else self._labels(Tally.of(labels, row_of, len(first)), groups, counts)
+        tally = None if labels is None else self._labels(Tally.of(labels, row_of, rows.shape[0]), groups, counts)
         return Summary(site, self.plan, self.rule.min_count, means, counts, rounded(scatter, 4), remoteness, tally)
 
     def _zeros(self, rows: Matrix) -> Array | None:

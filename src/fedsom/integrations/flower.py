@@ -3,8 +3,7 @@
 import logging
 import time
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +14,7 @@ from fedsom.atlas.sites.coordinating import coordinate
 from fedsom.atlas.sites.tasks import Site
 from fedsom.base.display import printable
 from fedsom.base.errors import FedsomError, check_count, import_extra
-from fedsom.base.progress import log
+from fedsom.base.progress import log, showing_notes
 from fedsom.tables.table import read_table
 
 if not TYPE_CHECKING:
@@ -40,7 +39,7 @@ def run(grid: Grid, context: Context) -> None:
     options = read_config(config["config"]) if config["config"] else {}
     atlas = Atlas(**options, like=load(config["like"]) if config["like"] else None, public_rows=config["public-rows"])
     quorum = config["quorum"] or n_sites
-    with _logging():
+    with showing_notes(_ToFlower()):
         nodes = _wait_for_nodes(grid, n_sites, quorum, timeout)
         atlas = coordinate(partial(_exchange, grid, timeout), nodes, atlas, quorum)
         atlas.save(output)
@@ -51,7 +50,7 @@ def run(grid: Grid, context: Context) -> None:
 @client.query()
 def answer(message: Message, context: Context) -> Message:
     """A site reads its own file of settings, and nothing from the run's."""
-    with _logging():
+    with showing_notes(_ToFlower()):
         try:
             site = read_site(str(context.node_config.get("site", "")))
         except FedsomError as error:
@@ -112,15 +111,3 @@ def _unpacked(message: Message) -> bytes:
 class _ToFlower(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         logging.getLogger("flwr").log(record.levelno, "%s", printable(record.getMessage()), exc_info=record.exc_info)
-
-
-@contextmanager
-def _logging() -> Iterator[None]:
-    handler, level = _ToFlower(), log.level
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)

@@ -1,7 +1,10 @@
-"""Finding the rows that repeat."""
+"""Finding the rows, or the keys, that repeat."""
+
+from typing import Any
 
 import numpy as np
 
+from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Array, Matrix, blocks
 from fedsom.base.threads import in_threads
 
@@ -42,3 +45,23 @@ def first_occurrences(keys: Array) -> tuple[Array, Array]:
 def distinct_rows(rows: Matrix) -> tuple[Array, Array]:
     """`first` and `inverse` such that `rows[first]` has no repeats and `rows[first][inverse]` equals `rows`."""
     return first_occurrences(fingerprints(rows))
+
+
+def without_repeats(rows: Matrix) -> tuple[Matrix, Array]:
+    """The distinct rows, and each row's position among them."""
+    first, row_of = distinct_rows(rows)
+    return rows if len(first) == len(row_of) else rows[first], row_of.astype(np.int32)
+
+
+def numbered_sites(sites: Any, n_rows: int) -> Array:
+    """From a key for each row to a number, in the order in which the keys first appear."""
+    keys = np.asarray(sites)
+    if keys.shape != (n_rows,):
+        raise FedsomError(f"sites must hold one key for each of the {n_rows:,} rows; got shape {keys.shape}.")
+    return first_occurrences(keys.astype(str) if keys.dtype == object else keys)[1]
+
+
+def members_of(keys: Array) -> list[Array]:
+    """The positions of each key that occurs, in the order of the keys."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)

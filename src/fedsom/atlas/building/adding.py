@@ -9,11 +9,11 @@ from fedsom.analysis.tally import Tally
 from fedsom.analysis.trust import calibrate
 from fedsom.atlas.batches import Batch, read_all
 from fedsom.atlas.building.census import Census
-from fedsom.atlas.members import Members, without_repeats
+from fedsom.atlas.members import Members
 from fedsom.atlas.state import AtlasState
 from fedsom.base.matrices import Array
 from fedsom.base.progress import log
-from fedsom.nearest.distinct import fingerprints, first_occurrences
+from fedsom.nearest.distinct import fingerprints, first_occurrences, without_repeats
 from fedsom.tables.table import Table
 from fedsom.tables.text import Text
 

@@ -12,13 +12,14 @@ from fedsom.atlas.batches import Batch, prepared
 from fedsom.atlas.building.census import Census, StreamedRows
 from fedsom.atlas.building.encoding import encoder_name, fit_space
 from fedsom.atlas.building.supervision import accuracy_on, hidden_from_metric, without_unlabelled_mark
-from fedsom.atlas.members import Members, without_repeats
+from fedsom.atlas.members import Members
 from fedsom.atlas.recipe import Recipe
 from fedsom.atlas.space import Space
 from fedsom.atlas.state import AtlasState
 from fedsom.base.errors import FedsomError, listing
 from fedsom.base.matrices import Array
 from fedsom.base.progress import log, progress
+from fedsom.nearest.distinct import without_repeats
 from fedsom.som.nodemap import NodeMap
 from fedsom.som.rows import LocalRows
 from fedsom.som.training import train_map

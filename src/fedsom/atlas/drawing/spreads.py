@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from fedsom.analysis.contrast import ALIKE, centred_ranks
+from fedsom.analysis.contrast import centred_ranks, twin_columns
 from fedsom.atlas.state import AtlasState, Landmarks
 from fedsom.base.matrices import Array, Matrix, dense, stack
 from fedsom.tables.schema import Schema
@@ -95,19 +95,13 @@ def summarise(schema: Schema, sample: Sample, starts: Array) -> Columns:
     columns = [next(numbers) if at < len(schema.numbers) else _levels(schema, sample, at) for at in starts.tolist()]
     plain = np.flatnonzero([isinstance(column, Numbers) or column.is_flag for column in columns])
     alike = np.zeros((len(starts),) * 2, bool)
-    alike[np.ix_(plain, plain)] = _alike(sample.rows[:: 1 + len(sample.nodes) // _CORRELATED_ROWS][:, starts[plain]])
+    probe = dense(sample.rows[:: 1 + len(sample.nodes) // _CORRELATED_ROWS][:, starts[plain]])
+    alike[np.ix_(plain, plain)] = twin_columns(centred_ranks(probe))
     return Columns(tuple(columns), tuple(map(np.flatnonzero, alike)), sample.sizes)
 
 
 def level_names(schema: Schema, column: str) -> tuple[str, ...]:
     return tuple(feature.level or "(blank)" for feature in schema.features[slice(*schema.category_ranges[column])])
-
-
-def _alike(values: Matrix) -> Array:
-    ranks = centred_ranks(dense(values))
-    ranks /= np.maximum(np.linalg.norm(ranks, axis=1, keepdims=True), 1e-30)
-    enough = values.shape[0] >= 20  # among a handful of rows, any two columns agree by chance
-    return np.asarray((np.abs(ranks @ ranks.T) > ALIKE) & ~np.eye(len(ranks), dtype=bool) & enough)
 
 
 def _levels(schema: Schema, sample: Sample, start: int) -> Levels:

@@ -12,12 +12,12 @@ from fedsom.analysis.answers import Path, Step
 from fedsom.analysis.graph import edge_costs
 from fedsom.analysis.routes import Graph, smooth_graph
 from fedsom.analysis.shifts import feature_shifts
-from fedsom.atlas.members import Members, without_repeats
+from fedsom.atlas.members import Members
 from fedsom.atlas.questions.selecting import Selection, select
 from fedsom.atlas.state import AtlasState
 from fedsom.base.errors import FedsomError, check_choice
 from fedsom.base.matrices import Matrix, squared_norms, stack
-from fedsom.nearest.distinct import fingerprints
+from fedsom.nearest.distinct import fingerprints, without_repeats
 
 COSTS = ("smooth", "dispersion")
 _ROWS_PER_NODE = 300

@@ -6,9 +6,10 @@ import numpy as np
 
 from fedsom.analysis.novelty import NEIGHBORS, Calibration, confidence
 from fedsom.atlas.batches import Batch
-from fedsom.atlas.members import Members, Names, without_repeats
+from fedsom.atlas.members import Members, Names
 from fedsom.atlas.state import AtlasState
 from fedsom.base.matrices import Array, Matrix
+from fedsom.nearest.distinct import without_repeats
 from fedsom.nearest.search import nearest
 from fedsom.tables.text import Text
 

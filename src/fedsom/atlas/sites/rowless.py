@@ -7,7 +7,6 @@ import numpy as np
 from fedsom.analysis.tally import Tally
 from fedsom.atlas.building.encoding import fit_space
 from fedsom.atlas.building.fitting import find_schema, kept_rows, site_numbers
-from fedsom.atlas.members import without_repeats
 from fedsom.atlas.recipe import Recipe
 from fedsom.atlas.sites.merging import merged_state
 from fedsom.atlas.sites.planning import map_settings, plan_for
@@ -18,8 +17,8 @@ from fedsom.base.progress import log, progress
 from fedsom.federation.agreeing import agree_schema
 from fedsom.federation.describing import describe
 from fedsom.federation.disclosure import Rule
-from fedsom.federation.groups import members_of
 from fedsom.federation.strategies import check_silent
+from fedsom.nearest.distinct import members_of, without_repeats
 from fedsom.tables.survey import study
 from fedsom.tables.table import Table
 from fedsom.tables.text import Text

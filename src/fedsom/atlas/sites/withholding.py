@@ -14,7 +14,7 @@ from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Matrix, dense
 from fedsom.federation.collecting import Collected
 from fedsom.federation.disclosure import MIN_COUNT, Rule
-from fedsom.federation.groups import members_of
+from fedsom.nearest.distinct import members_of
 from fedsom.som.neighborhood import smooth
 from fedsom.som.nodemap import NodeMap, measured_as
 from fedsom.som.settings import MapSettings

@@ -5,15 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from fedsom.base.errors import FedsomError
-from fedsom.base.matrices import Array, generator
+from fedsom.base.matrices import generator
 from fedsom.encoders.estimator import Encoder
 from fedsom.encoders.neural.landmarks import find_landmarks
 from fedsom.encoders.neural.model import NeuralModel
 from fedsom.encoders.neural.settings import NeuralSettings
 from fedsom.encoders.neural.training import train, train_across
 from fedsom.encoders.neural.weights import initial_weights
-from fedsom.nearest.distinct import first_occurrences
+from fedsom.nearest.distinct import members_of, numbered_sites
 from fedsom.som.lattice import Lattice
 
 
@@ -133,18 +132,9 @@ class NeuralEncoder(Encoder):
         if sites is None:
             weights = train(initial_weights(*start, sample=rows), rows, self.device)
         else:
-            parts = [rows[at] for at in _members(sites, rows.shape[0])]
+            parts = [rows[at] for at in members_of(numbered_sites(sites, rows.shape[0]))]
             landmarks = find_landmarks(parts, self.n_landmarks, settings)
             weights = train_across(initial_weights(*start, landmarks=landmarks), parts, self.device, landmarks)
         self.model_ = weights.model
         self.map_weights_ = None if weights.map is None else weights.map.weights
         return self
-
-
-def _members(sites: Any, n_rows: int) -> list[Array]:
-    """The positions of each site's rows, in the order in which the sites first appear."""
-    keys = np.asarray(sites)
-    if keys.shape != (n_rows,):
-        raise FedsomError(f"sites must hold one key for each of the {n_rows:,} rows; got shape {keys.shape}.")
-    first, numbers = first_occurrences(keys.astype(str))
-    return [np.flatnonzero(numbers == site) for site in range(len(first))]

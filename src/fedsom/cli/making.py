@@ -1,23 +1,32 @@
 """Commands that read tables and make or change a map."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fedsom.base.progress import log
 from fedsom.cli.options import (
     AsJson,
+    Clusters,
     Data,
     MapFile,
+    MapOutput,
+    Seed,
+    Shape,
     check_outputs,
     count_or_auto,
+    map_options,
     open_map,
     option,
     reads_table,
     table_of,
+    those_set,
 )
 from fedsom.cli.terminal import answer
+
+if TYPE_CHECKING:
+    from fedsom.atlas.front import Atlas
 
 ImageShape = Annotated[str | None, option("The rows are images of this shape.", metavar="28x28")]
 Site = Annotated[str | None, option("Train as the sites in this column would.", metavar="COLUMN")]
@@ -49,15 +58,13 @@ def inspect(
 @reads_table(columns=True)
 def fit(
     data: Data,
-    output: Annotated[Path, option("The map to write.", "-o", "--output", metavar="MAP.fsom")],
+    output: MapOutput,
     reading: dict[str, Any],
-    shape: Annotated[
-        str | None, option("Nodes along each axis. By default it grows with the rows.", metavar="20x20")
-    ] = None,
-    clusters: Annotated[str | None, option("How many clusters. By default the clearest cut.", metavar="K")] = None,
+    shape: Shape = None,
+    clusters: Clusters = None,
     encoder: Annotated[str | None, option("By default, auto.", metavar="auto|none|pca|umap|image|neural|spml")] = None,
     image_shape: ImageShape = None,
-    seed: Annotated[int | None, option("One seed gives one map.")] = None,
+    seed: Seed = None,
     assignments: Annotated[Path | None, option("Write each row's id, node and cluster.", metavar="OUT.csv")] = None,
     config: Annotated[Path | None, option("Further options, as tune writes them.", metavar="FILE.toml")] = None,
     n_sites: Annotated[int | None, option("Train as this many random sites would.", metavar="N")] = None,
@@ -78,23 +85,23 @@ def fit(
     from fedsom.integrations.cluster import read_on
 
     check_outputs([output, assignments], [*data, config, like])
-    given: dict[str, Any] = {
-        "shape": shape,
-        "encoder": encoder,
-        "image_shape": image_shape,
-        "random_state": seed,
-        "n_sites": n_sites,
+    given = map_options(shape, clusters, seed) | those_set(encoder=encoder, image_shape=image_shape, n_sites=n_sites)
+    given |= those_set(like=like and load(like), min_count=min_count) | {
+        "keep_rows": not no_rows,
+        "public_rows": public_rows,
     }
-    given |= {"n_clusters": clusters and count_or_auto(clusters, "--clusters"), "min_count": min_count}
-    given |= {"like": like and load(like), "keep_rows": False if no_rows else None, "public_rows": public_rows or None}
     options: dict[str, Any] = {} if config is None else read_config(config)
     if encoder not in (None, options.get("encoder")):
         options.pop("encoder_options", None)
-    atlas = Atlas(**options | {name: value for name, value in given.items() if value is not None})
+    atlas = Atlas(**options | given)
     with read_on(scheduler, table_of(data, reading | {"site": site})) as table:
         atlas.fit(table).save(output)
     if assignments is not None:
         write_csv(atlas.assignment_batches(), assignments)
+    announce_map(atlas, output, as_json)
+
+
+def announce_map(atlas: "Atlas", output: Path, as_json: bool) -> None:
     answer(atlas.overview(), as_json)
     log.info(f"Wrote {output}. To look at it: fedsom report {output} -o {output.with_suffix('.html')}")
 

@@ -25,6 +25,12 @@ def option(help: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, show_default=False)
 
 
+MapOutput = Annotated[Path, option("The map to write.", "-o", "--output", metavar="MAP.fsom")]
+Shape = Annotated[str | None, option("Nodes along each axis. By default it grows with the rows.", metavar="20x20")]
+Clusters = Annotated[str | None, option("How many clusters. By default the clearest cut.", metavar="K")]
+Seed = Annotated[int | None, option("One seed gives one map.")]
+
+
 def _reading(
     label: Annotated[str | None, option("The column of labels, such as the family.", metavar="COLUMN")] = None,
     id: Annotated[str | None, option("The column that names each row.", metavar="COLUMN")] = None,
@@ -57,7 +63,7 @@ def reads_table(columns: bool = False) -> Callable[[Callable[..., None]], Callab
         @functools.wraps(command)
         def with_reading(**given: Any) -> None:
             reading = {parameter.name: given.pop(parameter.name) for parameter in shared}
-            command(reading={name: value for name, value in reading.items() if value is not None}, **given)
+            command(reading=those_set(**reading), **given)
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
         required = [p for p in own if p.default is p.empty]
@@ -103,6 +109,14 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
             reason = "it is a folder" if output.is_dir() else f"there is no folder {output.parent}"
             raise FedsomError(f"Cannot write {output}: {reason}.")
         taken.append(output)
+
+
+def those_set(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def map_options(shape: str | None, clusters: str | None, seed: int | None) -> dict[str, Any]:
+    return those_set(shape=shape, n_clusters=clusters and count_or_auto(clusters, "--clusters"), random_state=seed)
 
 
 def count_or_auto(text: str, name: str) -> int | str:

@@ -7,7 +7,7 @@ import typer
 
 from fedsom.base.errors import FedsomError
 from fedsom.base.progress import log
-from fedsom.cli.options import SELECTOR, MapFile, check_outputs, open_map, option, reads_table, table_of
+from fedsom.cli.options import SELECTOR, MapFile, check_outputs, open_map, option, reads_table, table_of, those_set
 
 _KINDS = "map, umatrix, density, column, hierarchy, path or shifts; for images also mosaic or strip."
 
@@ -53,9 +53,8 @@ def plot(
     from fedsom.atlas.drawing import pictures
     from fedsom.views.paper import save_figure
 
-    given: dict[str, Any] = {"color": color, "only": only, "column": column, "start": start, "end": end}
-    given |= {"n_columns": columns, "cost": cost, "power": power, "sparse_cost": sparse_cost}
-    options = {name: value for name, value in given.items() if value is not None}
+    options = those_set(color=color, only=only, column=column, start=start, end=end, n_columns=columns)
+    options |= those_set(cost=cost, power=power, sparse_cost=sparse_cost)
     check_outputs([output], [map_file])
     save_figure(lambda: pictures.plot(open_map(map_file), kind, **options), output, dpi)
     log.info(f"Wrote {output}.")

@@ -6,8 +6,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fedsom.base.progress import log
-from fedsom.cli.making import ImageShape
-from fedsom.cli.options import AsJson, Data, check_outputs, count_or_auto, option, reads_table, table_of
+from fedsom.cli.making import ImageShape, announce_map
+from fedsom.cli.options import (
+    AsJson,
+    Clusters,
+    Data,
+    MapOutput,
+    Seed,
+    Shape,
+    check_outputs,
+    map_options,
+    option,
+    reads_table,
+    table_of,
+    those_set,
+)
 from fedsom.cli.terminal import answer
 
 if TYPE_CHECKING:
@@ -18,12 +31,8 @@ site = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="At a site:
 federate = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Make one map from the files of sites.")
 
 PlanFile = Annotated[Path, typer.Argument(metavar="PLAN", help="Made by federate plan.", show_default=False)]
-MapOutput = Annotated[Path, option("The map to write.", "-o", "--output", metavar="MAP.fsom")]
 Name = Annotated[str | None, option("The site's name. By default, the output's without its ending.")]
 MinCount = Annotated[int, typer.Option(metavar="N", help="The fewest distinct rows behind any figure.")]
-Shape = Annotated[str | None, option("Nodes along each axis. By default it grows with the rows.", metavar="20x20")]
-Clusters = Annotated[str | None, option("How many clusters. By default the clearest cut.", metavar="K")]
-Seed = Annotated[int | None, option("One seed gives one map.")]
 Everything = Annotated[bool, typer.Option("--json", help="Print every number that is shared, in JSON.")]
 
 
@@ -65,7 +74,9 @@ def plan(
     from fedsom.atlas.sites.planning import make_plan
 
     check_outputs([output], [*(profiles or ()), like, config])
-    given = _map_options(shape, clusters, seed) | _set(encoder=encoder, min_count=min_count, like=like and load(like))
+    given = map_options(shape, clusters, seed) | those_set(
+        encoder=encoder, min_count=min_count, like=like and load(like)
+    )
     if config is not None:
         from fedsom.atlas.config import read_config
 
@@ -135,15 +146,7 @@ def glue(
     from fedsom.atlas.sites import gluing
 
     check_outputs([output], maps)
-    _write_map(gluing.glue(maps, **_map_options(shape, clusters, seed)), output, as_json)
-
-
-def _set(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _map_options(shape: str | None, clusters: str | None, seed: int | None) -> dict[str, Any]:
-    return _set(shape=shape, n_clusters=clusters and count_or_auto(clusters, "--clusters"), random_state=seed)
+    _write_map(gluing.glue(maps, **map_options(shape, clusters, seed)), output, as_json)
 
 
 def _share(message: "Message", output: Path, as_json: bool, next_step: str) -> None:
@@ -154,5 +157,4 @@ def _share(message: "Message", output: Path, as_json: bool, next_step: str) -> N
 
 def _write_map(atlas: "Atlas", output: Path, as_json: bool) -> None:
     atlas.save(output)
-    answer(atlas.overview(), as_json)
-    log.info(f"Wrote {output}. To look at it: fedsom report {output} -o {output.with_suffix('.html')}")
+    announce_map(atlas, output, as_json)

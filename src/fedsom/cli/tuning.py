@@ -6,7 +6,16 @@ from typing import Annotated, Any
 
 from fedsom.base.progress import log
 from fedsom.cli.making import ImageShape, Site
-from fedsom.cli.options import AsJson, Data, check_outputs, count_or_auto, option, reads_table, table_of
+from fedsom.cli.options import (
+    AsJson,
+    Data,
+    check_outputs,
+    map_options,
+    option,
+    reads_table,
+    table_of,
+    those_set,
+)
 from fedsom.cli.terminal import answer
 
 
@@ -43,11 +52,10 @@ def tune(
     options = {} if config is None else read_config(config)
     if encoder and encoder != [options.get("encoder", encoder[0])]:
         options.pop("encoder_options", None)
-    given: dict[str, Any] = {"encoder": encoder or None, "shape": shape, "image_shape": image_shape, "n_sites": n_sites}
-    given |= {"n_clusters": clusters and count_or_auto(clusters, "--clusters"), "random_state": seed}
-    given |= {"objective": objective, "trials": trials, "minutes": minutes, "sample": sample}
-    options |= {name: value for name, value in given.items() if value is not None}
-    reading |= {} if site is None else {"site": site}
+    options |= map_options(shape, clusters, seed)
+    options |= those_set(encoder=encoder or None, image_shape=image_shape, n_sites=n_sites)
+    options |= those_set(objective=objective, trials=trials, minutes=minutes, sample=sample)
+    reading |= those_set(site=site)
     try:
         result = tuning.tune(table_of(data, reading), journal=journal, callback=lambda t: t.save(output), **options)
     except KeyboardInterrupt:

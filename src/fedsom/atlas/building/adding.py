@@ -29,11 +29,7 @@ def add_rows(state: AtlasState, table: Table) -> tuple[AtlasState, int, int]:
         first = max(0 if state.landmarks else state.n_rows, 0 if old is None else int(old.names.positions.max()) + 1)
         names = replace(batch.names.take(fresh), positions=first + np.arange(len(fresh)))
         rows, row_of = without_repeats(batch.rows[fresh])
-        encoded = state.space.encode(rows)
-        nodes, gaps = state.node_map.locate(encoded)
-        state = _with_members(
-            state, Census.of(state.node_map, encoded, Members(rows, nodes, gaps.astype(np.float32), row_of, names))
-        )
+        state = _with_members(state, Census.of(state.node_map, state.space.encode(rows), rows, row_of, names))
     if state.members is not None and state.members is not old:
         calibration, trust = calibrate(state.members.rows, state.members.row_labels)
         state = replace(state, calibration=calibration, trust=trust)

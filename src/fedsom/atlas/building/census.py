@@ -10,7 +10,7 @@ import numpy as np
 
 from fedsom.analysis.tally import Tally
 from fedsom.atlas.batches import Batch, rebatched
-from fedsom.atlas.members import Members
+from fedsom.atlas.members import Members, Names
 from fedsom.atlas.space import Space
 from fedsom.base.matrices import Array, Matrix
 from fedsom.base.progress import counted, progress
@@ -32,9 +32,10 @@ class Census:
     members: Members
 
     @classmethod
-    def of(cls, node_map: NodeMap, encoded: Matrix, members: Members) -> "Census":
-        """`encoded` holds the members' distinct rows."""
-        size, copies = node_map.lattice.size, np.bincount(members.row_of)
+    def of(cls, node_map: NodeMap, encoded: Matrix, rows: Matrix, row_of: Array, names: Names) -> "Census":
+        """Put members on the map. `rows` are their distinct rows, and `encoded` the same in the map's space."""
+        (nodes, gaps), size, copies = node_map.locate(encoded), node_map.lattice.size, np.bincount(row_of)
+        members = Members(rows, nodes, gaps.astype(np.float32), row_of, names)
         stats = node_stats(measured_as(encoded, node_map.metric), members.nodes, members.gaps, size, copies)
         labels, sites = (
             Tally.of(text, members.member_nodes, size) for text in (members.names.labels, members.names.sites)
@@ -97,10 +98,8 @@ def _gather(weights: Array, metric: str, rough: bool, space: Space, batch: Batch
 
 
 def _census(node_map: NodeMap, space: Space, batch: Batch) -> Census:
-    encoded = space.encode(batch.rows)
-    nodes, gaps = node_map.locate(encoded)
-    members = Members(batch.rows, nodes, gaps.astype(np.float32), np.arange(len(nodes)), batch.names)
-    return replace(Census.of(node_map, encoded, members), members=_cover(members))
+    census = Census.of(node_map, space.encode(batch.rows), batch.rows, np.arange(len(batch.names)), batch.names)
+    return replace(census, members=_cover(census.members))
 
 
 def _cover(members: Members) -> Members:

@@ -12,7 +12,6 @@ from fedsom.atlas.batches import Batch, prepared
 from fedsom.atlas.building.census import Census, StreamedRows
 from fedsom.atlas.building.encoding import encoder_name, fit_space
 from fedsom.atlas.building.supervision import accuracy_on, hidden_from_metric, without_unlabelled_mark
-from fedsom.atlas.members import Members
 from fedsom.atlas.recipe import Recipe
 from fedsom.atlas.space import Space
 from fedsom.atlas.state import AtlasState
@@ -42,10 +41,12 @@ def fit_state(table: Table, recipe: Recipe) -> AtlasState:
     del found
     (rows, row_of), names = without_repeats(batch.rows), batch.names
     del batch
-    if recipe.like is None and encoder_name(schema, len(names), recipe) == "spml":
+    labels, hidden = np.full(rows.shape[0], -1), np.zeros(rows.shape[0], bool)
+    if recipe.like is None and encoder_name(schema, len(names), recipe) == "spml":  # no other encoder sees labels
         names = replace(names, labels=without_unlabelled_mark(names.labels))
-    labels = Tally.of(names.labels, row_of, rows.shape[0]).majority()[0]
-    hidden, sites = hidden_from_metric(labels), site_numbers(names.sites, recipe)
+        labels = Tally.of(names.labels, row_of, rows.shape[0]).majority()[0]
+        hidden = hidden_from_metric(labels)
+    sites = site_numbers(names.sites, recipe)
     site_of_row = None if sites is None else sites[np.unique(row_of, return_index=True)[1]]
     space, encoded = fit_space(schema, rows, np.where(hidden, -1, labels), recipe, site_of_row)
 
@@ -62,8 +63,7 @@ def fit_state(table: Table, recipe: Recipe) -> AtlasState:
         node_map = federated_map(encoded[row_of], sites, settings, recipe)
         names = names if names.sites.levels else replace(names, sites=Text.of_numbers(sites))
 
-    nodes, gaps = node_map.locate(encoded)
-    census = Census.of(node_map, encoded, Members(rows, nodes, gaps.astype(np.float32), row_of, names))
+    census = Census.of(node_map, encoded, rows, row_of, names)
     if streamed:
         census = stream.census(node_map).covering(census.members)
         log.info(
@@ -71,7 +71,7 @@ def fit_state(table: Table, recipe: Recipe) -> AtlasState:
             f"verdicts use a sample of {len(census.members):,} that covers every node and label."
         )
     state = _finished(space, node_map, census, recipe.n_clusters)
-    if state.trust and space.name == "spml" and recipe.like is None and hidden.any():
+    if state.trust and hidden.any():
         return replace(state, trust=replace(state.trust, metric_accuracy=accuracy_on(hidden, encoded, labels)))
     return state
 

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from fedsom.encoders.spml.concentration import distance_concentration_score
     from fedsom.encoders.spml.estimator import SPML
     from fedsom.federation.estimator import FedSOM
+    from fedsom.integrations.cluster import read_on
+    from fedsom.malware.pe import extract
     from fedsom.som.estimator import SOM
+    from fedsom.tables.inspection import inspect_table
     from fedsom.tables.table import read_table
 
 __version__ = "0.1.0"
@@ -27,10 +30,13 @@ __all__ = [
     "FedsomError",
     "describe_site",
     "distance_concentration_score",
+    "extract",
     "glue",
+    "inspect_table",
     "load",
     "make_plan",
     "merge_sites",
+    "read_on",
     "read_table",
     "train_site",
     "tune",
@@ -49,6 +55,9 @@ __getattr__ = lazy_names(
         "load": "atlas.front",
         "make_plan": "atlas.sites.planning",
         "merge_sites": "atlas.sites.merging",
+        "extract": "malware.pe",
+        "inspect_table": "tables.inspection",
+        "read_on": "integrations.cluster",
         "read_table": "tables.table",
         "train_site": "atlas.sites.sharing",
         "tune": "atlas.search.tuning",

@@ -38,7 +38,7 @@ def demo(
         "fedsom-demo"
     ),
 ) -> None:
-    """Run the whole job on 1,797 handwritten digits."""
+    """Run the whole job on handwritten digits."""
     from fedsom.cli.demo import run_demo
 
     run_demo(output)

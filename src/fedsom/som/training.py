@@ -8,7 +8,7 @@ import numpy as np
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Array, Matrix, generator
 from fedsom.base.threads import single_blas_thread
-from fedsom.som.batch import Gather, train_batch
+from fedsom.som.batch import train_batch
 from fedsom.som.distributed import DaskRows
 from fedsom.som.nodemap import NodeMap, gather
 from fedsom.som.online import train_online
@@ -16,8 +16,6 @@ from fedsom.som.rows import LocalRows, Rows, Sample
 from fedsom.som.settings import MapSettings
 from fedsom.som.start import start_size, start_weights
 from fedsom.som.stats import NodeStats
-
-__all__ = ["Gather", "train_batch", "train_map"]
 
 
 def train_map(

@@ -1,6 +1,7 @@
 """How each column of a table will be read, said before anything is fitted."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from fedsom.base.display import Printable, aligned, printable, shown
 from fedsom.base.errors import FedsomError, listing
@@ -9,7 +10,7 @@ from fedsom.tables.profile import PLAIN, Profile
 from fedsom.tables.roles import column_roles, make_schema
 from fedsom.tables.schema import Schema
 from fedsom.tables.survey import study
-from fedsom.tables.table import Table
+from fedsom.tables.table import as_table
 
 _LISTED = 100
 
@@ -46,7 +47,9 @@ class Inspection(Printable):
         )
 
 
-def inspect_table(table: Table) -> Inspection:
+def inspect_table(source: Any) -> Inspection:
+    """What `fedsom inspect` prints, for anything that `Atlas.fit` takes."""
+    table = as_table(source)
     found, options = study(table)
     profile, notes, chunk = found.profile, list(found.notes), found.pieces[0].chunk
     try:

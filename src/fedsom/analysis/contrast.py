@@ -8,7 +8,7 @@ from fedsom.analysis.shifts import both, column_means, typical_values
 from fedsom.base.matrices import Array, Matrix
 from fedsom.tables.schema import Schema
 
-ALIKE = 0.95  # the rank correlation above which two columns say the same
+_ALIKE = 0.95  # the rank correlation above which two columns say the same
 _MOST_RANKED = 400
 
 

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from fedsom.encoders.spml.concentration import distance_concentration_score
     from fedsom.encoders.spml.estimator import SPML
     from fedsom.federation.estimator import FedSOM
-    from fedsom.integrations.cluster import read_on
     from fedsom.malware.pe import extract
     from fedsom.som.estimator import SOM
     from fedsom.tables.inspection import inspect_table
@@ -36,7 +35,6 @@ __all__ = [
     "load",
     "make_plan",
     "merge_sites",
-    "read_on",
     "read_table",
     "train_site",
     "tune",
@@ -57,7 +55,6 @@ __getattr__ = lazy_names(
         "merge_sites": "atlas.sites.merging",
         "extract": "malware.pe",
         "inspect_table": "tables.inspection",
-        "read_on": "integrations.cluster",
         "read_table": "tables.table",
         "train_site": "atlas.sites.sharing",
         "tune": "atlas.search.tuning",

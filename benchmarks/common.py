@@ -52,9 +52,9 @@ def table_features(data, name, label=None):
     """The scaled features that an atlas would use, and the labels ("" where there is none)."""
     from fedsom.base.matrices import stack
     from fedsom.tables.roles import make_schema
-    from fedsom.tables.survey import study
+    from fedsom.tables.scan import infer_roles
 
-    found, options = study(table(data, name, label))
+    found, options = infer_roles(table(data, name, label))
     schema = make_schema(found.profile, options)
     labels = found.text(schema.label).as_category().values()
     return stack([schema.transform(piece.chunk) for piece in found.pieces]), np.where(labels, labels, "").astype(str)

@@ -7,9 +7,9 @@ from common import header, images, row, run_parts, table
 from sklearn.metrics import normalized_mutual_info_score
 
 import fedsom
-from fedsom.analysis.hierarchy import build_hierarchy
-from fedsom.atlas.batches import read_all
 from fedsom.base.archive import to_bytes
+from fedsom.clustering.hierarchy import build_hierarchy
+from fedsom.model.batches import read_all
 from fedsom.som.nodemap import gather
 from fedsom.tables.table import as_table
 
@@ -66,8 +66,8 @@ def quality(data):
         "MB sent",
     )
     for name, rows_at, labels, seeds in data_sets(data):
-        space = fedsom.Atlas(None, (2, 2)).fit(rows_at(np.arange(len(labels))[:: 1 + len(labels) // 30_000]))
-        features = read_all(space.state_.space.schema, as_table(rows_at(slice(None)))).rows
+        pipeline = fedsom.Atlas(None, (2, 2)).fit(rows_at(np.arange(len(labels))[:: 1 + len(labels) // 30_000]))
+        features = read_all(pipeline.state_.pipeline.schema, as_table(rows_at(slice(None)))).rows
         pooled = np.mean(
             [scores(fedsom.SOM(SHAPE, random_state=s).fit(features).map_, features, labels) for s in range(3)], 0
         )
@@ -76,7 +76,7 @@ def quality(data):
             runs = []
             for seed in seeds:
                 sites = split(labels, how, n_sites, seed)
-                plan = fedsom.make_plan(like=space, public_rows=True, shape=SHAPE, random_state=seed)
+                plan = fedsom.make_plan(like=pipeline, public_rows=True, shape=SHAPE, random_state=seed)
                 atlas, n_bytes = by_files(plan, rows_at, sites)
                 found = [[*scores(atlas.state_.node_map, features, labels, atlas.state_.hierarchy), n_bytes]]
                 for strategy in ("weighted", "published"):
@@ -93,7 +93,7 @@ def exact(data):
     header("Data", "Largest difference from pooled weights", "MB sent by 8 sites")
     for name, rows_at, labels, _ in data_sets(data):
         at = slice(None, None, 1 + len(labels) // 30_000)
-        schema = fedsom.Atlas(None, (2, 2)).fit(rows_at(at)).state_.space.schema
+        schema = fedsom.Atlas(None, (2, 2)).fit(rows_at(at)).state_.pipeline.schema
         features = read_all(schema, as_table(rows_at(at))).rows
         pooled = fedsom.SOM(SHAPE, full_passes=True, random_state=0).fit(features)
         model = fedsom.FedSOM(SHAPE, strategy="exact", random_state=0).fit(

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
 from fedsom import Atlas
-from fedsom.analysis.hierarchy import Hierarchy, build_hierarchy, weighted_ward
+from fedsom.clustering.hierarchy import Hierarchy, build_hierarchy, weighted_ward
 from fedsom.encoders.image.training import fit_image
 from fedsom.encoders.umap.training import fit_umap
 from fedsom.som.nodemap import gather

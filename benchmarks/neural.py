@@ -7,15 +7,15 @@ from common import TABLES, header, images, row, run_parts, table, timed
 from scipy import sparse
 from sklearn.metrics import normalized_mutual_info_score
 
-from fedsom.analysis.hierarchy import build_hierarchy
 from fedsom.base.matrices import stack
+from fedsom.clustering.hierarchy import build_hierarchy
 from fedsom.encoders import NeuralEncoder
 from fedsom.encoders.projection import fit_pca
 from fedsom.som.nodemap import gather
 from fedsom.som.settings import MapSettings
 from fedsom.som.training import train_map
 from fedsom.tables.roles import make_schema
-from fedsom.tables.survey import study
+from fedsom.tables.scan import infer_roles
 
 SEEDS = (0, 1, 2)
 PUBLISHED = {"depth": 1, "batch_norm": True, "n_reduced": None, "metric": "euclidean", "n_neighbors": 0}
@@ -84,7 +84,7 @@ def tables(data):
 def labelled_tables(data):
     """Each table's name, with its scaled rows, its labels and the ranges of its one-hot columns."""
     for name in TABLES:
-        found, options = study(table(data, name))
+        found, options = infer_roles(table(data, name))
         schema = make_schema(found.profile, options)
         rows = stack([schema.transform(piece.chunk) for piece in found.pieces])
         labels = found.text(schema.label).as_category().values().astype(str)

@@ -16,11 +16,11 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score, pairwise_distances_argmin
 
 from fedsom import SOM, FedSOM, read_table
-from fedsom.analysis.hierarchy import build_hierarchy
-from fedsom.atlas.building.encoding import fit_space
-from fedsom.atlas.building.fitting import find_schema, kept_rows
-from fedsom.atlas.recipe import Recipe
-from fedsom.nearest.distinct import distinct_rows
+from fedsom.clustering.hierarchy import build_hierarchy
+from fedsom.fitting.encoding import fit_pipeline
+from fedsom.fitting.options import FitOptions
+from fedsom.fitting.stages import find_schema, scanned_rows
+from fedsom.neighbors.distinct import distinct_rows
 from fedsom.som.nodemap import gather
 
 SEED, N_SITES, ANDMAL_ROWS, MINISOM_STEPS = 0, 4, 50_000, 20_000
@@ -93,17 +93,17 @@ def source(data, name):
 
 def encode(data, name, encoder):
     """The standard test rows of MNIST and Fashion-MNIST, or else a fifth of the distinct rows with their copies."""
-    recipe, given = Recipe(encoder, seed=SEED), source(data, name)
+    recipe, given = FitOptions(encoder, seed=SEED), source(data, name)
     schema, found = find_schema(given, recipe)
-    batch = kept_rows(schema, found, given)
+    batch = scanned_rows(schema, found, given)
     first, row_of = distinct_rows(batch.rows)
     held_out = (
         first >= 60_000 if len(row_of) == 70_000 else np.random.default_rng(SEED).permutation(len(first)) % 5 == 0
     )
-    space, fitted = fit_space(schema, batch.rows[first[~held_out]], np.zeros(0, int), recipe)
+    pipeline, fitted = fit_pipeline(schema, batch.rows[first[~held_out]], np.zeros(0, int), recipe)
     encoded = np.empty((len(first), fitted.shape[1]), np.float32)
-    encoded[~held_out], encoded[held_out] = fitted, space.encode(batch.rows[first[held_out]])
-    labels = batch.names.labels.codes
+    encoded[~held_out], encoded[held_out] = fitted, pipeline.encode(batch.rows[first[held_out]])
+    labels = batch.metadata.labels.codes
     test = held_out[row_of] & (labels >= 0)
     return Split(encoded[row_of[~held_out[row_of]]], encoded[row_of[test]], labels[test])
 
@@ -151,7 +151,10 @@ def classes(splits, paper):
     """Maps of the automatic size, with their nodes merged into as many clusters as there are classes."""
     header("Data", "Clusters", "SOM", "FedSOM", "k-means", "MiniSom", "Paper's better NMI")
     for name, split in splits.items():
-        count, shape = len(np.unique(split.labels)), Recipe().settings(len(distinct_rows(split.train)[0])).lattice.shape
+        count, shape = (
+            len(np.unique(split.labels)),
+            FitOptions().settings(len(distinct_rows(split.train)[0])).lattice.shape,
+        )
         scores = []
         for som in (SOM(shape, random_state=SEED), FedSOM(shape, N_SITES, random_state=SEED)):
             node_map = som.fit(split.train).map_

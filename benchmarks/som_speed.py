@@ -13,7 +13,7 @@ from sklearn.datasets import make_blobs
 from sklearn.preprocessing import scale
 
 from fedsom import SOM
-from fedsom.nearest.search import nearest
+from fedsom.neighbors.search import nearest
 
 
 def families(n_rows, width, seed=0):

@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 
 from fedsom.base.matrices import dense
-from fedsom.nearest.distinct import distinct_rows
+from fedsom.neighbors.distinct import distinct_rows
 
 NAMES = ("digits", "Fashion-MNIST", "letter", "MalMem", "NSL-KDD", "mice protein")
 Rows = namedtuple("Rows", "X classes hidden")

@@ -10,8 +10,8 @@ from common import header, images, row, run_parts, side_by_side, timed
 from sklearn.neighbors import NearestNeighbors
 
 from fedsom.encoders import UMAPEncoder
-from fedsom.nearest.graph import neighbor_graph
-from fedsom.nearest.search import nearest
+from fedsom.neighbors.graph import neighbor_graph
+from fedsom.neighbors.search import nearest
 
 # The same job for both. fedsom's own defaults (cosine, 8 components) have a row of their own.
 SAME = {"n_components": 2, "n_neighbors": 15, "min_dist": 0.1, "metric": "euclidean"}

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier, LocalOutlierFactor, NearestNeighbors
 
 from fedsom import Atlas, read_table
-from fedsom.atlas.batches import read_all
+from fedsom.model.batches import read_all
 from fedsom.tables.table import as_table
 
 BENIGN = 14
@@ -37,7 +37,7 @@ def take(rows, at):
 
 
 def features(atlas, rows):
-    return read_all(atlas.state_.space.schema, as_table(rows)).rows
+    return read_all(atlas.state_.pipeline.schema, as_table(rows)).rows
 
 
 def held_out_families(data, name):

@@ -62,11 +62,11 @@ def test_an_impossible_place_is_named(old, name):
 
 
 def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
-    pipe, received = tmp_path / "pipe", []
+    pipe, read_message = tmp_path / "pipe", []
     os.mkfifo(pipe)
-    reader = threading.Thread(target=lambda: received.append(pipe.read_bytes()), daemon=True)
+    reader = threading.Thread(target=lambda: read_message.append(pipe.read_bytes()), daemon=True)
     reader.start()
     write(pipe)
     reader.join(60)
-    assert received == [b"new"]
+    assert read_message == [b"new"]
     assert pipe.is_fifo()

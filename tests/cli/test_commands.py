@@ -40,9 +40,9 @@ def test_fit_flags_and_config(run):
     answer(run, "fit", "known.csv", "--label", "family", "--config", "c.toml", *flags, "-o", "a.fsom")
     state = load("a.fsom").state_
     assert (state.node_map.weights.shape, set(state.label_counts.levels)) == ((20, 2), {"miner", "adware"})
-    assert "size" not in state.space.schema.numbers
+    assert "size" not in state.pipeline.schema.numbers
     answer(run, "fit", "new.csv", "--like", "a.fsom", "-o", "b.fsom")
-    assert (load("b.fsom").state_.space.encoder.components == state.space.encoder.components).all()
+    assert (load("b.fsom").state_.pipeline.encoder.components == state.pipeline.encoder.components).all()
 
 
 def test_place_to_a_file_to_stdout_and_as_json(run, sample_atlas):

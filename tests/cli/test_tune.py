@@ -11,8 +11,8 @@ from sklearn.datasets import make_blobs
 
 import fedsom
 from fedsom.atlas.config import read_config
-from fedsom.atlas.search.trials import Tuning
 from fedsom.cli import main
+from fedsom.tuning.trials import Tuning
 
 pytest.importorskip("optuna")
 
@@ -40,7 +40,7 @@ def test_the_command_that_it_suggests_fits_the_best_trial(run):
     assert read_config("my data.tuned.toml") == result["options"]
     assert run(err.rpartition("To use it: fedsom ")[2])[0] == 0
     state = fedsom.load("map.fsom").state_
-    assert (state.space.name, state.n_clusters, state.space.schema.numbers) == ("pca", 3, tuple("abcd"))
+    assert (state.pipeline.name, state.n_clusters, state.pipeline.schema.numbers) == ("pca", 3, tuple("abcd"))
 
 
 @pytest.mark.parametrize("rest", ["-o 'my data.csv'", "--config own.toml -o own.toml"])

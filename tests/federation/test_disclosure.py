@@ -5,10 +5,10 @@ import pytest
 from scipy import sparse
 
 from fedsom.base.matrices import dense
-from fedsom.federation.disclosure import Rule
-from fedsom.federation.groups import find_groups
+from fedsom.federation.disclosure import DisclosurePolicy
+from fedsom.federation.groups import microaggregate
 
-RULE = Rule(5)
+RULE = DisclosurePolicy(5)
 each_form = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 
 
@@ -19,22 +19,22 @@ def column(*runs):
 @each_form
 def test_an_outlier_is_pulled_in_to_twice_the_fifth_farthest(form):
     cells = column([0] * 30, [1, 2, 3, 4, 5, 1e9])
-    assert dense(RULE.tamed(form(cells)))[-6:, 0].tolist() == [1, 2, 3, 4, 4, 4]
+    assert dense(RULE.winsorize(form(cells)))[-6:, 0].tolist() == [1, 2, 3, 4, 4, 4]
 
 
 @each_form
 def test_a_column_that_varies_in_too_few_rows_becomes_constant(form):
-    assert set(dense(RULE.tamed(form(column([7] * 30, [8, 9, 0, 3]))))[:, 0]) == {7}
+    assert set(dense(RULE.winsorize(form(column([7] * 30, [8, 9, 0, 3]))))[:, 0]) == {7}
 
 
 def test_ordinary_cells_blanks_and_words_are_left_alone():
     rows = np.random.default_rng(0).uniform(size=(200, 3))
     rows[:150, 1], rows[7, 2] = np.nan, np.inf
-    np.testing.assert_array_equal(RULE.tamed(rows), rows)
+    np.testing.assert_array_equal(RULE.winsorize(rows), rows)
 
 
 def test_five_rows_are_not_flattened_to_the_middle_one():
-    assert RULE.tamed(column([1, 2, 3, 4, 1000]))[:, 0].tolist() == [1, 2, 3, 4, 7]
+    assert RULE.winsorize(column([1, 2, 3, 4, 1000]))[:, 0].tolist() == [1, 2, 3, 4, 7]
 
 
 def test_a_far_row_moves_its_mean_no_more_than_an_ordinary_one():
@@ -78,7 +78,7 @@ def test_every_group_has_min_count_rows(seed):
     rng = np.random.default_rng(seed)
     least, most = int(rng.integers(1, 9)), int(rng.choice([1, 7, 1000]))
     points = rng.standard_cauchy((int(rng.integers(least, 400)), int(rng.integers(1, 6))))
-    groups = find_groups(points, most, Rule(least), rng)
+    groups = microaggregate(points, most, DisclosurePolicy(least), rng)
     sizes = np.bincount(groups.of_row)
     assert sizes.min() >= least
     assert len(sizes) == most or (len(sizes) < most and sizes.max() < 2 * least)

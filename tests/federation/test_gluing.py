@@ -44,7 +44,7 @@ def test_a_map_without_rows_can_be_glued_and_saved(federated, samples, tmp_path,
     glued, new = fedsom.load(tmp_path / "glued.fsom"), samples(300, 6)
     sites = glued.state_.site_counts
     assert dict(zip(sites.levels, sites.counts.sum(axis=0).round(), strict=True)) == {"A": 400, "B": 600, "late": 300}
-    assert (glued.state_.members is not None) == keep_rows
+    assert (glued.state_.reference is not None) == keep_rows
     assert (glued.place(new).label == new.family).mean() > 0.95
 
 

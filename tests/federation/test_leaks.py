@@ -31,7 +31,7 @@ def arrays_in(value):
 
 
 def originals(state, rows):
-    schema = state.space.schema
+    schema = state.pipeline.schema
     return pd.DataFrame(schema.original(rows, np.arange(len(schema.numbers))), columns=schema.numbers)
 
 
@@ -42,9 +42,9 @@ def assert_no_trace(atlas, *messages):
         assert not np.isclose(cells[:, None], [*NUMBERS.values(), 7919], rtol=1e-5).any()
     # Nor does it pull any mean, node or scale towards itself: all other cells are within 12 of zero.
     state = atlas.state_
-    for rows in (state.landmarks.rows, state.node_map.weights):
+    for rows in (state.prototypes.rows, state.node_map.weights):
         assert originals(state, rows).abs().to_numpy().max() < 15
-    assert state.space.schema.scaler.spread.max() < 6
+    assert state.pipeline.schema.scaler.spread.max() < 6
 
 
 @pytest.mark.parametrize("copies", [1, 20])
@@ -65,13 +65,13 @@ def test_fit_without_rows_obeys_the_same_rule(tables, copies, n_sites):
 def test_the_search_would_find_the_row_without_the_rule(tables):
     atlas = Atlas(shape=(5, 5), keep_rows=False, min_count=1).fit(planted(tables["A"], 1), "family")
     assert all(word.encode() in to_bytes(atlas.state_) for word in ("secret-packer", "secret-family", "secret_column"))
-    assert originals(atlas.state_, atlas.state_.landmarks.rows)["size"].max() > 1000
+    assert originals(atlas.state_, atlas.state_.prototypes.rows)["size"].max() > 1000
 
 
 def test_no_mean_is_a_row_even_one_that_is_repeated(tables):
     table = pd.concat([tables["A"], *[tables["A"][:1]] * 500]).drop(columns="sha256")
     atlas = Atlas(shape=(5, 5), keep_rows=False).fit(table, "family")
-    means = originals(atlas.state_, atlas.state_.landmarks.rows)[list(NUMBERS)].to_numpy()
+    means = originals(atlas.state_, atlas.state_.prototypes.rows)[list(NUMBERS)].to_numpy()
     assert np.linalg.norm(means[:, None] - tables["A"][list(NUMBERS)].to_numpy(), axis=2).min() > 0.05
 
 
@@ -83,11 +83,11 @@ def test_a_column_that_is_set_in_one_row_does_not_lead_to_that_row(form):
     profile = fedsom.describe_site(form(rows), "A")
     plan = fedsom.make_plan([profile], shape=(4, 4))
     summary = fedsom.train_site(plan, form(rows), "A")
-    space = fedsom.merge_sites(plan, [summary]).state_.space
+    pipeline = fedsom.merge_sites(plan, [summary]).state_.pipeline
     numbers = profile.profile.numbers
     assert not np.any([*numbers.counts[:, 9], *numbers.means[:, 9], *numbers.squares[:, 9]])
     assert not dense(summary.means)[:, 9].any()
-    assert np.abs(space.encoder.components[:30, 9]).max() < 1e-9
+    assert np.abs(pipeline.encoder.components[:30, 9]).max() < 1e-9
 
 
 def test_totals_minus_shared_parts_do_not_give_back_what_was_withheld():
@@ -106,7 +106,7 @@ def test_totals_minus_shared_parts_do_not_give_back_what_was_withheld():
         summary = fedsom.train_site(plan, read, "A", share_labels=True)
 
         numbers = profile.profile.select(("value",)).numbers
-        at = plan.space.schema.numbers.index("value")
+        at = plan.pipeline.schema.numbers.index("value")
         guesses.append(numbers.non_zero[0] * numbers.means[PLAIN, 0] - summary.counts @ summary.means[:, at])
         assert not summary.means[summary.means[:, 0] < 10, at].any()
         # The counts are just what they would be had the row been an ordinary one.
@@ -135,7 +135,7 @@ def test_the_sites_own_settings_win_over_the_plans(tables, caplog):
     assert summary.counts.min() >= 12
     assert summary.labels is None
     varying = np.ptp(summary.means, axis=0) > 1e-6
-    told = {feature.column for feature, varies in zip(plan.space.schema.features, varying, strict=True) if varies}
+    told = {feature.column for feature, varies in zip(plan.pipeline.schema.features, varying, strict=True) if varies}
     assert told == {"size", "imports", "sections", "strings", "overlays", "packer"}
     assert "The plan asks for 'entropy'" in caplog.text
 
@@ -145,7 +145,7 @@ def test_a_column_that_a_site_did_not_describe_stays_out_of_its_summary(tables):
     a, b = tables["A"].assign(rare=np.eye(400)[0]), tables["B"]
     profiles = fedsom.describe_site(fedsom.read_table(a, drop="size"), "A"), fedsom.describe_site(b, "B")
     plan = fedsom.make_plan(profiles)
-    at = plan.space.schema.numbers.index("size")
+    at = plan.pipeline.schema.numbers.index("size")
     for table in (a, a.drop(columns="size")):
         assert np.ptp(fedsom.train_site(plan, table, "A").means[:, at]) == 0
 
@@ -176,4 +176,4 @@ def test_a_strategy_whose_nodes_can_be_rows_is_refused_without_rows(tables, stra
     options = {"shape": (3, 3), "keep_rows": False, "n_sites": 2, "site_options": {"strategy": strategy}}
     with pytest.raises(FedsomError, match="a node can be a single row"):
         Atlas(**options).fit(tables["A"])
-    assert Atlas(**options, public_rows=True).fit(tables["A"]).state_.members is None
+    assert Atlas(**options, public_rows=True).fit(tables["A"]).state_.reference is None

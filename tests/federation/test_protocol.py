@@ -11,13 +11,13 @@ from sklearn.metrics import adjusted_rand_score
 import fedsom
 from fedsom import Atlas, FedsomError
 from fedsom.base.archive import to_bytes
-from fedsom.tables import survey
+from fedsom.tables import scan as survey
 
 
 def test_the_merged_atlas_places_new_rows_and_holds_none(federated, samples):
     atlas, new = federated[0], samples(1500, 9)
     placed = atlas.place(new)
-    assert atlas.state_.members is None
+    assert atlas.state_.reference is None
     assert adjusted_rand_score(new.family, placed.cluster) > 0.99
     assert (placed.label == new.family).mean() > 0.99
     assert placed.id.tolist() == new.sha256.tolist()
@@ -47,8 +47,8 @@ def test_a_site_attaches_its_rows_and_gets_paths(federated, tables):
 
 
 def test_the_scaler_is_close_to_that_of_the_pooled_rows(federated, tables):
-    ours = federated[2].space.schema
-    pooled = Atlas(shape=(2, 2)).fit(pd.concat(tables.values()), "family").state_.space.schema
+    ours = federated[2].pipeline.schema
+    pooled = Atlas(shape=(2, 2)).fit(pd.concat(tables.values()), "family").state_.pipeline.schema
     assert ours.numbers == pooled.numbers
     assert set(ours.categories["packer"]) == set(pooled.categories["packer"])
     np.testing.assert_allclose(ours.scaler.spread, pooled.scaler.spread, rtol=0.06)
@@ -63,7 +63,7 @@ def test_column_order_and_spelling_and_the_order_of_messages_do_not_matter(feder
 def test_sites_may_differ_in_levels_and_columns(federate, tables, caplog):
     a = tables["A"].assign(only_here=np.arange(400) % 9, rare_there=np.arange(400) % 2)
     b = tables["B"].assign(packer=np.resize(["upx", "themida"], 600), rare_there=np.eye(600)[0])
-    schema = federate({"A": a, "B": b})[2].space.schema
+    schema = federate({"A": a, "B": b})[2].pipeline.schema
     assert set(schema.categories["packer"]) == {"upx", "none", "aspack", "themida"}
     assert "rare_there" in schema.numbers
     assert not schema.blank_flags.size
@@ -73,7 +73,7 @@ def test_sites_may_differ_in_levels_and_columns(federate, tables, caplog):
 
 def test_a_label_that_one_site_forgot_to_name_is_not_a_feature(federated, tables):
     plan = fedsom.make_plan([federated[1][0], fedsom.describe_site(tables["B"], "B")])
-    assert "family" not in plan.space.schema.categories
+    assert "family" not in plan.pipeline.schema.categories
 
 
 def test_sites_with_other_columns_or_scales_are_named(federated, tables):
@@ -91,7 +91,7 @@ def test_a_large_offset_and_a_few_blanks_do_not_spoil_the_scale():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"far": rng.normal(1e6, 2, 203), "other": rng.normal(size=203)})
     table.loc[:2, "far"] = np.nan
-    scaler = fedsom.make_plan([fedsom.describe_site(table, "A")]).space.schema.scaler
+    scaler = fedsom.make_plan([fedsom.describe_site(table, "A")]).pipeline.schema.scaler
     assert scaler.centre[0] == pytest.approx(1e6, abs=0.5)
     assert scaler.spread[0] == pytest.approx(2, rel=0.15)
 
@@ -99,7 +99,7 @@ def test_a_large_offset_and_a_few_blanks_do_not_spoil_the_scale():
 def test_rows_without_a_header_go_by_position_even_past_a_withheld_column():
     digits = load_digits(as_frame=True).data[:300]
     atlas = Atlas(keep_rows=False).fit(digits)
-    assert len(atlas.state_.space.schema.numbers) < 64
+    assert len(atlas.state_.pipeline.schema.numbers) < 64
     np.testing.assert_array_equal(atlas.predict(digits.to_numpy()), atlas.predict(digits))
 
 
@@ -107,14 +107,14 @@ def test_rows_without_a_header_go_by_position_even_past_a_withheld_column():
 def test_an_encoder_is_fitted_to_the_shared_means(options, name):
     X, y = load_digits(return_X_y=True)
     atlas = Atlas(keep_rows=False, n_sites=2, **options).fit(X[:1500], y[:1500])
-    assert (atlas.state_.space.name, atlas.state_.space.holds_rows) == (name, False)
+    assert (atlas.state_.pipeline.name, atlas.state_.pipeline.holds_rows) == (name, False)
     assert (atlas.place(X[1500:]).label == y[1500:]).mean() > 0.75
 
 
 def test_a_table_that_is_too_large_is_summarized_from_a_sample(tmp_path, samples, monkeypatch):
     samples(6000).to_csv(tmp_path / "a.csv", index=False)
     samples(2000, 1, [0]).to_csv(tmp_path / "b.csv", index=False)
-    monkeypatch.setattr(survey, "MOST_ROWS", 4000)
+    monkeypatch.setattr(survey, "MAX_ROWS", 4000)
     table = fedsom.read_table([tmp_path / "a.csv", tmp_path / "b.csv"], label="family")
     plan = fedsom.make_plan([fedsom.describe_site(table, "A")])
     summary = fedsom.train_site(plan, table, "A", share_labels=True)

@@ -8,14 +8,14 @@ import pytest
 
 import fedsom
 from fedsom import SOM, Atlas, FedsomError
-from fedsom.atlas.sites.coordinating import coordinate
-from fedsom.atlas.sites.tasks import AddUp, Reply, Request, Site
+from fedsom.atlas.sites import coordinate
 from fedsom.base.archive import from_bytes, to_bytes
 from fedsom.encoders import NeuralEncoder
 from fedsom.encoders.neural.training import train_across
 from fedsom.encoders.neural.weights import initial_weights
+from fedsom.federation.tasks import AddUp, Reply, Request, Site
 from fedsom.som.stats import NodeStats
-from fedsom.tables import survey
+from fedsom.tables import scan as survey
 
 EXACT = {"site_options": {"strategy": "exact"}, "map_options": {"n_epochs": 4}}
 
@@ -42,11 +42,11 @@ def test_the_exact_strategy_is_pooled_training_from_the_same_start(tables, tmp_p
         for half, path in enumerate(paths):
             tables[name][half::2].to_csv(path, index=False)
     if streamed:
-        monkeypatch.setattr(survey, "MOST_ROWS", 350)
+        monkeypatch.setattr(survey, "MAX_ROWS", 350)
     sites = sites_of(files, allow=("exact",))
     state = run(sites, **EXACT).state_
     start = run(sites, **EXACT | {"map_options": {"n_epochs": 0}}).state_.node_map.weights
-    rows = state.space.schema.transform(next(fedsom.read_table(pd.concat(tables.values())).chunks()))
+    rows = state.pipeline.schema.transform(next(fedsom.read_table(pd.concat(tables.values())).chunks()))
     pooled = SOM((5, 5), init=start, n_epochs=4, full_passes=True).fit(rows)
     np.testing.assert_allclose(state.node_map.weights, pooled.weights_, atol=1e-5)
 
@@ -62,7 +62,9 @@ def test_a_site_that_has_not_opted_in_shares_nothing_at_all(tables, options, opt
 
 def test_an_exact_round_is_refused_even_if_it_was_not_announced(tables, federated):
     state = federated[0].state_
-    reply = sites_of(tables)["at A"].answer(to_bytes(Request(AddUp(state.space, state.node_map.weights, "euclidean"))))
+    reply = sites_of(tables)["at A"].answer(
+        to_bytes(Request(AddUp(state.pipeline, state.node_map.weights, "euclidean")))
+    )
     assert "not opted in" in from_bytes(Reply, reply, "").content
 
 
@@ -70,12 +72,12 @@ def test_sites_train_the_network_that_they_would_in_one_process(tables):
     pytest.importorskip("torch")
     options = {"n_rounds": 2, "n_steps": 10, "width": 16, "n_components": 4, "tandem": (3, 3), "attraction": 2}
     state = run(sites_of(tables, allow=("neural",)), encoder="neural", encoder_options=options).state_
-    schema, means = state.space.schema, state.landmarks.rows
+    schema, means = state.pipeline.schema, state.prototypes.rows
     settings = NeuralEncoder(**options, random_state=0).settings()
     start = initial_weights(settings, schema.width, list(schema.category_ranges.values()), landmarks=means)
     parts = [schema.transform(next(fedsom.read_table(table).chunks())) for table in tables.values()]
     expected = train_across(start, parts, landmarks=means).model.transform(parts[0])
-    np.testing.assert_allclose(state.space.encode(parts[0]), expected, atol=1e-4)
+    np.testing.assert_allclose(state.pipeline.encode(parts[0]), expected, atol=1e-4)
     assert not np.allclose(start.model.transform(parts[0]), expected, atol=1e-2)
 
 

@@ -16,7 +16,7 @@ import pytest
 from sklearn.datasets import make_blobs
 
 import fedsom
-from fedsom.atlas.sites.coordinating import coordinate
+from fedsom.atlas.sites import coordinate
 
 pytest.importorskip("flwr")
 psutil = pytest.importorskip("psutil")

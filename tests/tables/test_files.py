@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from fedsom import FedsomError, read_table
-from fedsom.tables import delimited
 from fedsom.tables.inspection import inspect_table
+from fedsom.tables.readers import delimited
 
 CLEAN = pd.DataFrame({
     "id": ["007", "008", "009", "010", "011"],

@@ -8,17 +8,17 @@ from scipy import sparse, stats
 
 from fedsom import FedsomError, read_table
 from fedsom.base.matrices import dense, stack
-from fedsom.tables import delimited
 from fedsom.tables.chunk import Chunk
 from fedsom.tables.profile import LOG1P, PLAIN, Profile
+from fedsom.tables.readers import delimited
 from fedsom.tables.roles import make_schema
-from fedsom.tables.survey import study
+from fedsom.tables.scan import infer_roles
 
 RNG = np.random.default_rng(0)
 
 
 def fitted(source, **options):
-    found, options = study(read_table(source, **options))
+    found, options = infer_roles(read_table(source, **options))
     schema = make_schema(found.profile, options)
     return schema, stack([schema.transform(piece.chunk) for piece in found.pieces]), found.notes
 

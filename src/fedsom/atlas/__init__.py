@@ -1,1 +1,1 @@
-"""Fitting the stages into one frozen state, and the questions that can be put to it. `front.Atlas` is the way in."""
+"""The way in from Python: `Atlas`, `load`, the functions that take or give one, and the config file."""

@@ -10,15 +10,13 @@ from typing import Any
 
 import numpy as np
 
-import fedsom
 from fedsom import encoders
-from fedsom.atlas.building.encoding import CLASSES
-from fedsom.atlas.front import Atlas
-from fedsom.atlas.recipe import parse_shape
-from fedsom.atlas.sites.simulating import site_options
+from fedsom.atlas.estimator import Atlas
 from fedsom.base.errors import FedsomError, check_choice, suggestion
 from fedsom.base.files import PathLike, atomic_write
 from fedsom.encoders.projection import fit_pca
+from fedsom.federation.simulation import site_options
+from fedsom.fitting.encoding import CLASSES
 from fedsom.tables.options import ColumnOptions
 
 Kinds = dict[str, set[type]]  # for each option, the types that its value may have
@@ -55,6 +53,17 @@ def read_config(path: PathLike) -> dict[str, Any]:
     return options
 
 
+def merge_options(config: PathLike | None, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of a config file, if there is one, under those of the flags that were given."""
+    options = {} if config is None else read_config(config)
+    given = {name: value for name, value in flags.items() if value is not None}
+    named_encoders = set(np.ravel(given.get("encoder", [])))
+    configured_encoder = options.get("encoder")
+    if named_encoders and configured_encoder is not None and named_encoders != {configured_encoder}:
+        options.pop("encoder_options", None)  # they belong to the file's encoder
+    return options | given
+
+
 def write_config(options: Mapping[str, Any], path: PathLike, comments: Iterable[str] = ()) -> None:
     """A file from which `read_config` gives `options` back."""
     tables = {name: value for name, value in options.items() if isinstance(value, Mapping)}
@@ -77,17 +86,20 @@ def _assignments(options: Mapping[str, Any]) -> Iterator[str]:
 def _check(options: dict[str, Any]) -> None:
     _check_kinds(options, OPTIONS)
     if given := options.get("map_options"):
-        _check_kinds(given, _kinds_of(fedsom.SOM.__init__), "map_options.")
+        from fedsom.som.estimator import SOM
+
+        _check_kinds(given, _kinds_of(SOM.__init__), "map_options.")
     if given := options.get("site_options"):
-        kinds = _kinds_of(fedsom.FedSOM.__init__)
+        from fedsom.federation.estimator import FedSOM
+
+        kinds = _kinds_of(FedSOM.__init__)
         _check_kinds(given, {name: kinds[name] for name in _SITE_OPTIONS}, "site_options.")
-    recipe = Atlas(**options).recipe()
+    recipe = Atlas(**options).fit_options()
     site_options(recipe)
-    check_choice("init", recipe.map_options.get("init", "pca"), ("pca", "sample"))
+    check_choice("init", recipe.init, ("pca", "sample"))
     if recipe.encoder_options:
         _check_kinds(recipe.encoder_options, _encoder_kinds(recipe.encoder), "encoder_options.")
-    if (shape := options.get("image_shape")) is not None:
-        ColumnOptions(image_shape=parse_shape(shape) if isinstance(shape, str) else tuple(shape))
+    ColumnOptions(image_shape=recipe.image_shape)
 
 
 def _check_kinds(options: dict[str, Any], kinds: Kinds, prefix: str = "") -> None:

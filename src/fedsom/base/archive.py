@@ -25,16 +25,20 @@ from scipy import sparse
 from fedsom.base.errors import FedsomError
 from fedsom.base.files import PathLike, atomic_write
 from fedsom.base.matrices import Array
+from fedsom.base.migrations import FORMAT_VERSION, migrate
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
 _DOCUMENT = "fedsom.json"
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, RuntimeError),
     *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
     *(tokenize.TokenError, SyntaxError),  # from NumPy's parser of array headers
 )
+
+
+class _NewerFieldError(Exception):
+    """A stored object has a field that its class lacks."""
 
 
 def expect(condition: object, what: str) -> None:
@@ -125,7 +129,9 @@ def _read(kind: type[T], file: BinaryIO, name: str, most_bytes: int) -> T:
             elif document["content"]["type"] != kind.__name__:
                 problem = f"is a fedsom {_described(document['content']['type'])}, not the {wanted} expected here"
             else:
-                return typing.cast(T, _Builder(archive).build(kind, document["content"]))
+                return typing.cast(T, _Builder(archive).build(kind, migrate(document["content"], document["format"])))
+    except _NewerFieldError as error:
+        problem = f"was written by a newer version of fedsom, which added {error}. Upgrade fedsom to open it"
     except _DAMAGE as error:
         raise FedsomError(f"{name} is damaged or is not a fedsom {wanted} ({str(error)[:200]}).") from error
     raise FedsomError(f"{name} {problem}.")
@@ -172,6 +178,8 @@ class _Builder:
             return tuple(self.build(item_hint, item) for item in flat)
         if isinstance(flat, dict):
             expect(dataclasses.is_dataclass(hint), f"a plain {tag}")
+            if unknown := flat.keys() - _hints(hint).keys() - {"type"}:
+                raise _NewerFieldError(repr(min(unknown)[:40]))
             return hint(**{key: self.build(_hints(hint)[key], item) for key, item in flat.items() if key != "type"})
         expect(tag != "float" or math.isfinite(flat), "finite numbers, found NaN or infinity")
         return flat

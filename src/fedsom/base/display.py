@@ -55,3 +55,8 @@ class Printable:
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
+
+
+def shares_text(shares: dict[str, float]) -> str:
+    """Labels with their shares, less those that round to 0%."""
+    return ", ".join(f"{shown(label, 30)} {share:.0%}" for label, share in shares.items() if share >= 0.005)

@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 
@@ -14,3 +15,10 @@ def lazy_names(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
         return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
 
     return find
+
+
+TABLE_FORMAT_PLUGINS: list[str] = []  # modules above `tables` that read a format; the package's root registers them
+
+
+def table_format_plugins() -> list[ModuleType]:
+    return [importlib.import_module(name) for name in TABLE_FORMAT_PLUGINS]

@@ -9,7 +9,10 @@ from scipy import sparse
 
 from fedsom.base.errors import FedsomError
 
-Array: TypeAlias = NDArray[Any]
+Array: TypeAlias = NDArray[Any]  # only where any type will do
+Floats: TypeAlias = NDArray[np.floating[Any]]  # values, weights and distances
+Indices: TypeAlias = NDArray[np.integer[Any]]  # positions, codes and whole counts
+Mask: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Array | sparse.csr_array
 
 _BLOCK_CELLS = 2**22

@@ -15,7 +15,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # In multiply-adds. Less than the first is not worth waking a thread; more than the second delays Ctrl-C.
-_LEAST_WORK, _MOST_WORK = 5_000_000, 2_000_000_000
+_MIN_WORK, _MAX_WORK = 5_000_000, 2_000_000_000
 _working = ContextVar("working", default=False)
 
 
@@ -69,9 +69,9 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 def over_blocks(function: Callable[[slice], R], n_rows: int, work_per_row: float, most_rows: int = 2**31) -> list[R]:
     """`function` of consecutive slices of `n_rows` rows, sized to keep all threads busy."""
     work, n_blocks = n_rows * work_per_row, 1
-    if work >= _LEAST_WORK:
+    if work >= _MIN_WORK:
         threads = thread_count()
-        n_blocks = threads * int(1 + min(3, work // 5e7) + work // (_MOST_WORK * threads))
+        n_blocks = threads * int(1 + min(3, work // 5e7) + work // (_MAX_WORK * threads))
     size = max(1, min(most_rows, -(-n_rows // (16 * n_blocks)) * 16))
     return in_threads(function, (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)))
 

@@ -6,7 +6,7 @@ import typer
 import typer.core
 
 import fedsom
-from fedsom.cli import asking, making, pictures, sites, tuning
+from fedsom.cli import edit, extract, fit, pictures, questions, sites, tune, verdicts
 
 typer.core.HAS_RICH = False  # help is plain, which is faster, and Typer would still escape it for Rich
 app = typer.Typer(
@@ -36,12 +36,8 @@ def _fedsom(
     """
 
 
-for command in (
-    *(making.demo, making.inspect, making.fit),
-    *(asking.place, asking.path, asking.neighbors, asking.explain, asking.evaluate, asking.info),
-    *(pictures.report, pictures.plot),
-    *(making.add, making.cut, tuning.tune, making.extract, sites.glue),
-):
-    app.command()(command)
+for module in (fit, verdicts, questions, pictures, edit, tune, extract, sites):
+    for command in module.COMMANDS:
+        app.command()(command)
 app.add_typer(sites.site, name="site")
 app.add_typer(sites.federate, name="federate")

@@ -3,6 +3,7 @@
 import gzip
 import importlib.util
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 from fedsom.base.errors import FedsomError
@@ -13,9 +14,8 @@ _HEADER = ",".join(["id", *(f"row{row}_col{column}" for row in range(8) for colu
 _FILES = ("digits.csv", "new.csv", "digits.fsom", "placed.csv", "digits.html")
 
 
-def run_demo(folder: Path) -> None:
-    from fedsom.cli.app import app
-
+def run_demo(folder: Path, run_command: Callable[[list[str]], object]) -> None:
+    """Write the digits into `folder`, and show and run each command on them."""
     present = [name for name in _FILES if (folder / name).exists()]
     if present and not (_FILES[0] in present and (folder / _FILES[0]).read_bytes().startswith(_HEADER.encode())):
         raise FedsomError(f"{folder / present[0]} is in use. Name a new folder for the demo: fedsom demo -o FOLDER")
@@ -39,7 +39,7 @@ def run_demo(folder: Path) -> None:
         ("Draw it all", ["report", atlas, "--new", new, "-o", page]),
     ):
         print(f"\n# {purpose}\n$ fedsom {shlex.join(command)}", flush=True)
-        app(command, standalone_mode=False)
+        run_command(command)
     print(f"\nOpen {Path(page).resolve().as_uri()} in a browser.")
 
 

@@ -1,8 +1,6 @@
 """Arguments that several commands share."""
 
-import functools
-import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,12 +9,9 @@ import typer
 from fedsom.base.errors import FedsomError
 
 if TYPE_CHECKING:
-    from fedsom.atlas.state import AtlasState
+    from fedsom.model.state import AtlasState
 
 MapFile = Annotated[Path, typer.Argument(metavar="MAP", help="A map made by fit.", show_default=False)]
-Data = Annotated[
-    list[Path], typer.Argument(metavar="DATA...", help="CSV, Parquet, JSON Lines, xlsx, npy or npz files.")
-]
 AsJson = Annotated[bool, typer.Option("--json", help="Answer in JSON.")]
 SELECTOR = "id:ID (its start is enough), label:NAME, cluster:NUMBER, node:NUMBER, or new rows as FILE or FILE#ID."
 
@@ -26,72 +21,17 @@ def option(help: str, *names: str, metavar: str | None = None) -> Any:
 
 
 MapOutput = Annotated[Path, option("The map to write.", "-o", "--output", metavar="MAP.fsom")]
+ImageShape = Annotated[str | None, option("The rows are images of this shape.", metavar="28x28")]
+Site = Annotated[str | None, option("Train as the sites in this column would.", metavar="COLUMN")]
+CsvOutput = Annotated[Path | None, option("Write the rows to this CSV file.", "-o", "--output", metavar="OUT.csv")]
 Shape = Annotated[str | None, option("Nodes along each axis. By default it grows with the rows.", metavar="20x20")]
 Clusters = Annotated[str | None, option("How many clusters. By default the clearest cut.", metavar="K")]
 Seed = Annotated[int | None, option("One seed gives one map.")]
 
 
-def _reading(
-    label: Annotated[str | None, option("The column of labels, such as the family.", metavar="COLUMN")] = None,
-    id: Annotated[str | None, option("The column that names each row.", metavar="COLUMN")] = None,
-    where: Annotated[list[str] | None, option("Keep only these rows. May be repeated.", metavar="COLUMN=VALUE")] = None,
-    header: Annotated[bool | None, option("Whether the first row names the columns.", "--header/--no-header")] = None,
-    separator: Annotated[str | None, option("What separates cells: one character, or tab.")] = None,
-    decimal: Annotated[str | None, option("The decimal mark.", metavar=".|,")] = None,
-    encoding: Annotated[str | None, option("If not UTF-8, UTF-16 or Windows-1252.", metavar="NAME")] = None,
-    sheet: Annotated[str | None, option("The sheet of a workbook, if not the largest.", metavar="NAME")] = None,
-) -> None: ...
-
-
-def _columns(
-    drop: Annotated[list[str] | None, option("Leave a column out. May be repeated.", metavar="COLUMN")] = None,
-    categorical: Annotated[list[str] | None, option("Read a column as categories.", metavar="COLUMN")] = None,
-    numeric: Annotated[list[str] | None, option("Read a column as numbers.", metavar="COLUMN")] = None,
-    scale: Annotated[str | None, option("How numbers are scaled.", metavar="auto|standard|nonzero|common|none")] = None,
-    integers_as_categories: Annotated[bool | None, option("As the paper does.", "--integers-as-categories")] = None,
-    max_sparsity: Annotated[
-        float | None, option("Leave out columns with more blanks and zeros.", metavar="SHARE")
-    ] = None,
-) -> None: ...
-
-
-def reads_table(columns: bool = False) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command the options of `read_table`. It takes those that were set as `reading`, for `table_of`."""
-    shared = [p for group in (_reading, _columns)[: 1 + columns] for p in inspect.signature(group).parameters.values()]
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @functools.wraps(command)
-        def with_reading(**given: Any) -> None:
-            reading = {parameter.name: given.pop(parameter.name) for parameter in shared}
-            command(reading=those_set(**reading), **given)
-
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
-        required = [p for p in own if p.default is p.empty]
-        parameters = [*required, *shared[:2], *own[len(required) :], *shared[2:]]
-        with_reading.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        with_reading.__annotations__ = {p.name: p.annotation for p in parameters}
-        return with_reading
-
-    return decorate
-
-
-def table_of(data: list[Path], reading: dict[str, Any]) -> Any:
-    from fedsom.tables.table import read_table
-
-    where: dict[str, list[str]] = {}
-    for condition in reading.get("where", ()):
-        column, equals, value = condition.partition("=")
-        if not equals:
-            raise FedsomError(f"--where takes COLUMN=VALUE, such as label=1; got {condition!r}.")
-        where.setdefault(column.strip(), []).append(value.removeprefix("="))
-    separator = "\t" if reading.get("separator") in ("tab", r"\t") else reading.get("separator")
-    reading = reading | {"where": where, "separator": separator}
-    return read_table(data, **reading)
-
-
 def open_map(path: Path) -> "AtlasState":
-    from fedsom.atlas.state import AtlasState
     from fedsom.base.archive import load
+    from fedsom.model.state import AtlasState
 
     return load(AtlasState, path)
 

@@ -7,7 +7,15 @@ import typer
 
 from fedsom.base.errors import FedsomError
 from fedsom.base.progress import log
-from fedsom.cli.options import SELECTOR, MapFile, check_outputs, open_map, option, reads_table, table_of, those_set
+from fedsom.cli.options import (
+    SELECTOR,
+    MapFile,
+    check_outputs,
+    open_map,
+    option,
+    those_set,
+)
+from fedsom.cli.table_options import reads_table, table_of
 
 _KINDS = "map, umatrix, density, column, hierarchy, path or shifts; for images also mosaic or strip."
 
@@ -24,7 +32,7 @@ def report(
     ] = None,
 ) -> None:
     """Write the explorer: one HTML page that works offline."""
-    from fedsom.atlas.drawing import reporting
+    from fedsom.viz import report as reporting
 
     check_outputs([output], [map_file, *(new or [])])
     if reading and not new:
@@ -50,11 +58,14 @@ def plot(
     dpi: Annotated[int, typer.Option(min=20, max=1200, help="Dots to the inch.")] = 200,
 ) -> None:
     """Draw one figure."""
-    from fedsom.atlas.drawing import pictures
-    from fedsom.views.paper import save_figure
+    from fedsom.viz import plot as pictures
+    from fedsom.viz.figures.mpl_utils import save_figure
 
     options = those_set(color=color, only=only, column=column, start=start, end=end, n_columns=columns)
     options |= those_set(cost=cost, power=power, sparse_cost=sparse_cost)
     check_outputs([output], [map_file])
     save_figure(lambda: pictures.plot(open_map(map_file), kind, **options), output, dpi)
     log.info(f"Wrote {output}.")
+
+
+COMMANDS = (report, plot)

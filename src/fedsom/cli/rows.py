@@ -13,9 +13,9 @@ from fedsom.base.display import aligned, printable, spreadsheet_safe
 from fedsom.base.files import atomic_write
 from fedsom.base.matrices import Array
 from fedsom.cli.terminal import plain
-from fedsom.tables.text import Text
+from fedsom.tables.categorical import Categorical
 
-Columns = Mapping[str, Array | Text]
+Columns = Mapping[str, Array | Categorical]
 
 
 def write_csv(batches: Iterable[Columns], path: Path | None) -> None:
@@ -31,7 +31,9 @@ def write_csv(batches: Iterable[Columns], path: Path | None) -> None:
 
 def records(batches: Iterable[Columns]) -> Iterator[dict[str, Any]]:
     for batch in batches:
-        columns = (plain(column.typed_values() if isinstance(column, Text) else column) for column in batch.values())
+        columns = (
+            plain(column.typed_values() if isinstance(column, Categorical) else column) for column in batch.values()
+        )
         yield from (dict(zip(batch, line, strict=True)) for line in zip(*columns, strict=True))
 
 
@@ -46,11 +48,11 @@ def print_table(batch: Columns) -> None:
     print(aligned(list(batch), (list(line.values()) for line in records([batch]))))
 
 
-def _cells(column: Array | Text, for_terminal: bool) -> list[str]:
-    if not isinstance(column, Text):
+def _cells(column: Array | Categorical, for_terminal: bool) -> list[str]:
+    if not isinstance(column, Categorical):
         if column.dtype != object:
             return list(map(str, (column.round(6) if column.dtype.kind == "f" else column).tolist()))
-        column = Text.of(None if value is None else str(value) for value in column)
+        column = Categorical.of(None if value is None else str(value) for value in column)
     levels = [spreadsheet_safe(printable(level) if for_terminal else level) for level in column.levels]
     quoted = ['"' + level.replace('"', '""') + '"' if _needs_quotes(level) else level for level in levels]
     cells: list[str] = np.array([*quoted, ""], object)[column.codes].tolist()

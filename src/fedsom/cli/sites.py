@@ -6,25 +6,24 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fedsom.base.progress import log
-from fedsom.cli.making import ImageShape, announce_map
+from fedsom.cli.fit import announce_map
 from fedsom.cli.options import (
     AsJson,
     Clusters,
-    Data,
+    ImageShape,
     MapOutput,
     Seed,
     Shape,
     check_outputs,
     map_options,
     option,
-    reads_table,
-    table_of,
     those_set,
 )
+from fedsom.cli.table_options import Data, reads_table, table_of
 from fedsom.cli.terminal import answer
 
 if TYPE_CHECKING:
-    from fedsom.atlas.front import Atlas
+    from fedsom.atlas.estimator import Atlas
     from fedsom.federation.messages import Message
 
 site = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="At a site: make the files that it shares.")
@@ -48,7 +47,7 @@ def describe(
     as_json: Everything = False,
 ) -> None:
     """Step 1: describe this site's columns, and print what that shares."""
-    from fedsom.atlas.sites.sharing import describe_site
+    from fedsom.federation.site import describe_site
 
     check_outputs([output], data)
     profile = describe_site(table_of(data, reading), name or output.stem, min_count=min_count, image_shape=image_shape)
@@ -70,21 +69,18 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Step 2: agree one schema, scaler and map shape from the sites' profiles."""
-    from fedsom.atlas.front import load
-    from fedsom.atlas.sites.planning import make_plan
+    from fedsom.atlas.config import merge_options
+    from fedsom.atlas.estimator import load
+    from fedsom.atlas.sites import make_plan
 
     check_outputs([output], [*(profiles or ()), like, config])
     given = map_options(shape, clusters, seed) | those_set(
         encoder=encoder, min_count=min_count, like=like and load(like)
     )
-    if config is not None:
-        from fedsom.atlas.config import read_config
-
-        given = read_config(config) | given
-    made = make_plan(profiles or (), **given, public_rows=public_rows)
+    made = make_plan(profiles or (), **merge_options(config, given), public_rows=public_rows)
     made.save(output)
-    facts = {"id": made.id, "sites": list(made.sites), "n_features": made.space.schema.width}
-    facts |= {"shape": made.settings.lattice.shape, "encoder": made.encoder or made.space.name}
+    facts = {"id": made.id, "sites": list(made.sites), "n_features": made.pipeline.schema.width}
+    facts |= {"shape": made.settings.lattice.shape, "encoder": made.encoder or made.pipeline.name}
     answer(facts | {"min_count": made.min_count} if as_json else made, as_json)
     log.info(f"Wrote {output}. Send it to each site, for: fedsom site train {output.name} DATA -o NAME.summary")
 
@@ -106,13 +102,13 @@ def train(
 
     Give the same options for the table as to describe.
     """
-    from fedsom.atlas.front import Atlas
-    from fedsom.atlas.sites.planning import Plan
-    from fedsom.atlas.sites.sharing import name_in_plan, train_site
-    from fedsom.federation.messages import received
+    from fedsom.federation.messages import read_message
+    from fedsom.federation.plan import Plan
+    from fedsom.federation.site import name_in_plan, train_site
+    from fedsom.fitting.options import table_of_images
 
     check_outputs([output], [plan_file, *data])
-    agreed, table = received(Plan, plan_file), Atlas(image_shape=image_shape).source(table_of(data, reading))
+    agreed, table = read_message(Plan, plan_file), table_of_images(table_of(data, reading), image_shape)
     name = name or name_in_plan(agreed, table, output.stem, min_count)
     summary = train_site(agreed, table, name, min_count=min_count, share_labels=share_labels)
     _share(summary, output, as_json, "Send it to whoever runs: fedsom federate merge")
@@ -127,7 +123,7 @@ def merge(
     as_json: AsJson = False,
 ) -> None:
     """Step 4: make one map, which holds no rows, from the sites' summaries."""
-    from fedsom.atlas.sites.merging import merge_sites
+    from fedsom.atlas.sites import merge_sites
 
     check_outputs([output], [plan_file, *summaries])
     _write_map(merge_sites(plan_file, summaries, quorum), output, as_json)
@@ -143,7 +139,7 @@ def glue(
     as_json: AsJson = False,
 ) -> None:
     """Join maps of one space (see fit --like) into one."""
-    from fedsom.atlas.sites import gluing
+    from fedsom.atlas import sites as gluing
 
     check_outputs([output], maps)
     _write_map(gluing.glue(maps, **map_options(shape, clusters, seed)), output, as_json)
@@ -158,3 +154,6 @@ def _share(message: "Message", output: Path, as_json: bool, next_step: str) -> N
 def _write_map(atlas: "Atlas", output: Path, as_json: bool) -> None:
     atlas.save(output)
     announce_map(atlas, output, as_json)
+
+
+COMMANDS = (glue,)

@@ -16,8 +16,8 @@ from fedsom.tables.names import respelt
 from fedsom.tables.options import ColumnOptions
 from fedsom.tables.profile import Profile
 from fedsom.tables.roles import make_schema
+from fedsom.tables.scan import near_twins
 from fedsom.tables.schema import Schema
-from fedsom.tables.survey import near_twins
 
 
 def agree_schema(sites: Sequence[SiteProfile]) -> Schema:

@@ -7,13 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from fedsom.analysis.novelty import Calibration
-from fedsom.analysis.tally import Tally
 from fedsom.base.errors import FedsomError, check_count, listing
 from fedsom.base.matrices import Array, Matrix, stack
 from fedsom.base.progress import log
 from fedsom.federation.messages import Summary
-from fedsom.tables.text import Text
+from fedsom.tables.categorical import Categorical
+from fedsom.tables.counts import CountTable
+from fedsom.verdicts.novelty import Calibration
 
 _QUANTILES = 1000
 
@@ -57,23 +57,25 @@ class Collected:
     def scatter(self) -> Array:
         return np.concatenate([summary.scatter for summary in self.summaries])
 
-    def site_counts(self, nodes: Array, n_nodes: int) -> Tally:
+    def site_counts(self, nodes: Array, n_nodes: int) -> CountTable:
         """`nodes` is the node of each mean."""
-        return Tally.of(Text(self._sites, tuple(s.site for s in self.summaries)), nodes, n_nodes, self.counts)
+        return CountTable.of(
+            Categorical(self._sites, tuple(s.site for s in self.summaries)), nodes, n_nodes, self.counts
+        )
 
-    def label_counts(self, nodes: Array, n_nodes: int) -> Tally:
-        total, start = Tally.of(Text.blank(0), nodes[:0], n_nodes), 0
+    def label_counts(self, nodes: Array, n_nodes: int) -> CountTable:
+        total, start = CountTable.of(Categorical.blank(0), nodes[:0], n_nodes), 0
         for summary in self.summaries:
             if summary.labels is not None:
                 cells = summary.labels.counts.tocoo()
-                labels = Text(cells.col, summary.labels.levels, summary.labels.integers)
-                total += Tally.of(labels, nodes[start + cells.row], n_nodes, cells.data)
+                labels = Categorical(cells.col, summary.labels.levels, summary.labels.value_type)
+                total += CountTable.of(labels, nodes[start + cells.row], n_nodes, cells.data)
             start += len(summary.counts)
         return total
 
     def calibration(self) -> Calibration:
         """Of a new row's distance to the nearest mean of any site."""
-        return mixed([s.remoteness for s in self.summaries], [s.counts.sum() for s in self.summaries])
+        return mixed([s.nn_distances for s in self.summaries], [s.counts.sum() for s in self.summaries])
 
     @property
     def _sites(self) -> Array:

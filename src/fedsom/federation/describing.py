@@ -7,26 +7,26 @@ import numpy as np
 from fedsom.base.errors import FedsomError, listing
 from fedsom.base.matrices import Array, Matrix, stack
 from fedsom.base.progress import log
-from fedsom.federation.disclosure import Rule, rounded
+from fedsom.federation.disclosure import DisclosurePolicy, rounded
 from fedsom.federation.messages import SiteProfile
-from fedsom.nearest.distinct import fingerprints, first_occurrences
+from fedsom.neighbors.distinct import fingerprints, first_occurrences
+from fedsom.tables.categorical import Categorical
 from fedsom.tables.chunk import Chunk
 from fedsom.tables.options import ColumnOptions
 from fedsom.tables.profile import Levels, Numbers, Profile
 from fedsom.tables.roles import CATEGORY, NO_VALUES, NUMBER, best_id_column, column_roles
-from fedsom.tables.survey import Survey
-from fedsom.tables.text import Text
+from fedsom.tables.scan import TableScan
 
 
-def private_columns(found: Survey, options: ColumnOptions) -> dict[str, str]:
+def private_columns(found: TableScan, options: ColumnOptions) -> dict[str, str]:
     """The columns that never become features at this site, whatever a plan asks for, and why."""
     roles = column_roles(found.profile, options)
     private = {name: role for name, role in roles.items() if role not in (NUMBER, CATEGORY, NO_VALUES)}
     return private | dict.fromkeys(options.naming, "is the label, id or site")
 
 
-def describe(found: Survey, options: ColumnOptions, site: str, rule: Rule, where: str) -> SiteProfile:
-    """From what `study` returns. If the table was too large to keep, the figures are those of its sample."""
+def describe(found: TableScan, options: ColumnOptions, site: str, rule: DisclosurePolicy, where: str) -> SiteProfile:
+    """From what `infer_roles` returns. If the table was too large to keep, the figures are those of its sample."""
     roles, private = column_roles(found.profile, options), private_columns(found, options)
     numeric = tuple(name for name, role in roles.items() if role in (NUMBER, NO_VALUES))
     texts = {name: found.text(name).as_category() for name, role in roles.items() if role == CATEGORY}
@@ -64,7 +64,7 @@ def describe(found: Survey, options: ColumnOptions, site: str, rule: Rule, where
     return SiteProfile(site, rule.min_count, profile, told, () if is_open else layout, 0 if is_open else len(rare))
 
 
-def _distinct(numbers: Matrix, texts: dict[str, Text]) -> Array:
+def _distinct(numbers: Matrix, texts: dict[str, Categorical]) -> Array:
     """Rows that differ only in their id, label or other private columns are one row."""
     keys = fingerprints(numbers)
     if texts:
@@ -79,14 +79,16 @@ def _count_set(numbers: Matrix) -> Array:
     return np.bincount(numbers.indices[np.abs(numbers.data) > 0], minlength=numbers.shape[1])
 
 
-def _tell_withheld(private: dict[str, str], rare: list[str], rule: Rule) -> None:
+def _tell_withheld(private: dict[str, str], rare: list[str], rule: DisclosurePolicy) -> None:
     for why in dict.fromkeys(private.values()):
         log.info(f"Not shared: {listing(name for name in private if private[name] == why)}: it {why}.")
     if rare:
         log.info(f"Not shared, as fewer than {rule.min_count} distinct rows set them: {listing(rare)}.")
 
 
-def _safe_profile(numeric: tuple[str, ...], numbers: Matrix, texts: dict[str, Text], rule: Rule) -> Profile:
+def _safe_profile(
+    numeric: tuple[str, ...], numbers: Matrix, texts: dict[str, Categorical], rule: DisclosurePolicy
+) -> Profile:
     n_rows = numbers.shape[0]
     n_told, levels = int(rule.floored(np.asarray(n_rows))), {}
     for name, text in texts.items():
@@ -97,12 +99,12 @@ def _safe_profile(numeric: tuple[str, ...], numbers: Matrix, texts: dict[str, Te
     parts = [np.zeros((size, len(texts))) for size in (5, 3, 3)]
     parts[0][4] = n_told  # every cell of a categorical column counts as a word
     if numeric:
-        safe = _safe_numbers(Profile.of(Chunk(numeric, rule.tamed(numbers))), rule)
+        safe = _safe_numbers(Profile.of(Chunk(numeric, rule.winsorize(numbers))), rule)
         parts = [np.hstack(pair) for pair in zip((safe.counts, safe.means, safe.squares), parts, strict=True)]
     return Profile(n_told, (*numeric, *texts), Numbers(*parts), levels)
 
 
-def _safe_numbers(profile: Profile, rule: Rule) -> Numbers:
+def _safe_numbers(profile: Profile, rule: DisclosurePolicy) -> Numbers:
     """Coarse figures. A scaler needs no better, and exact ones less the summary would give single cells."""
     numbers = profile.numbers
     kinds = np.array([profile.n_numbers - numbers.non_zero, numbers.non_zero, numbers.blank, numbers.words])

@@ -1,4 +1,4 @@
-"""What may leave a site. Messages and row-free atlases are made only of figures that have passed through `Rule`.
+"""What may leave a site. Messages and row-free atlases hold only figures that have passed `DisclosurePolicy`.
 
 Every method takes *distinct* rows: a row that is repeated twenty times is still one row.
 """
@@ -18,7 +18,7 @@ _BLOCK_CELLS, _MEDIAN_ROWS = 2**21, 501
 
 
 @dataclass(frozen=True)
-class Rule:
+class DisclosurePolicy:
     """No figure rests on fewer than `min_count` distinct rows, and no one row dominates a column."""
 
     min_count: int = MIN_COUNT
@@ -39,7 +39,7 @@ class Rule:
         told[counts.argmax(axis=0), np.arange(counts.shape[1])] += self.floored(counts.sum(axis=0)) - told.sum(axis=0)
         return told
 
-    def tamed(self, rows: Matrix) -> Matrix:
+    def winsorize(self, rows: Matrix) -> Matrix:
         """With no cell more than twice as far from its column's median as the `min_count`-th farthest.
 
         So an outlier cannot be read off a mean, and a column that varies in too few rows becomes constant. Cells that
@@ -48,10 +48,10 @@ class Rule:
         if self.min_count == 1:
             return rows
         if isinstance(rows, np.ndarray):
-            tamed = np.empty(rows.shape, np.result_type(rows.dtype, np.float32))
+            winsorize = np.empty(rows.shape, np.result_type(rows.dtype, np.float32))
             for block in _column_blocks(*rows.shape):
-                tamed[:, block] = self._clipped(rows[:, block].astype(tamed.dtype))
-            return tamed
+                winsorize[:, block] = self._clipped(rows[:, block].astype(winsorize.dtype))
+            return winsorize
         columns = sparse.csc_array(rows, dtype=np.result_type(rows.dtype, np.float32))
         needed, n_set = self._may_need_clipping(columns), np.diff(columns.indptr)
         columns.data[np.repeat(~needed & ~self.allows(n_set), n_set)] = 0

@@ -10,7 +10,7 @@ from fedsom.base.errors import check_count
 from fedsom.base.matrices import Array, Matrix, dense, generator
 from fedsom.federation.disclosure import MIN_COUNT
 from fedsom.federation.strategies import SiteOptions, train_federated
-from fedsom.nearest.distinct import numbered_sites
+from fedsom.neighbors.distinct import numbered_sites
 from fedsom.som.estimator import MapEstimator
 from fedsom.som.nodemap import best_nodes, measured_as
 from fedsom.som.rows import LocalRows

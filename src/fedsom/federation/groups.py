@@ -8,8 +8,8 @@ import numpy as np
 
 from fedsom.base.matrices import Array, Matrix, dense, squared_norms
 from fedsom.encoders.projection import fit_pca
-from fedsom.federation.disclosure import Rule
-from fedsom.nearest.distinct import members_of
+from fedsom.federation.disclosure import DisclosurePolicy
+from fedsom.neighbors.distinct import members_of
 from fedsom.som.lattice import Lattice
 from fedsom.som.nodemap import best_nodes
 from fedsom.som.settings import MapSettings
@@ -17,7 +17,7 @@ from fedsom.som.stats import node_stats
 from fedsom.som.training import train_map
 
 _ROWS_PER_NODE = 1.6  # times min_count
-_GROUPS_PER_NODE, _LEAST_ALLOWED, _MOST_ALLOWED = 4, 1000, 20_000
+_GROUPS_PER_NODE, _MIN_ALLOWED, _MAX_ALLOWED = 4, 1000, 20_000
 _LAST_SIGMA, _EPOCHS = 0.3, 8
 _BLOCKS = ((1, 1), (2, 1), (2, 2), (4, 2), (4, 4), (8, 4))
 _WIDTH = 64
@@ -31,8 +31,8 @@ class Groups:
 
 def most_groups(lattice: Lattice, site_lattice: Lattice | None) -> int:
     """How many means one site may send for a map of `lattice`. By default, more would not make that map better."""
-    wanted = max(_GROUPS_PER_NODE * lattice.size, _LEAST_ALLOWED) if site_lattice is None else site_lattice.size
-    return min(wanted, _MOST_ALLOWED)
+    wanted = max(_GROUPS_PER_NODE * lattice.size, _MIN_ALLOWED) if site_lattice is None else site_lattice.size
+    return min(wanted, _MAX_ALLOWED)
 
 
 def narrowed(rows: Matrix) -> Array:
@@ -40,7 +40,7 @@ def narrowed(rows: Matrix) -> Array:
     return fit_pca(rows, _WIDTH).transform(rows) if rows.shape[1] > 2 * _WIDTH else dense(rows)
 
 
-def find_groups(points: Array, most: int, rule: Rule, rng: np.random.Generator) -> Groups:
+def microaggregate(points: Array, most: int, rule: DisclosurePolicy, rng: np.random.Generator) -> Groups:
     """At most `most` groups of distinct rows, each large enough for `rule`."""
     n_nodes = max(1, min(most, int(len(points) / (_ROWS_PER_NODE * rule.min_count))))
     short = math.isqrt(n_nodes)
@@ -55,7 +55,7 @@ def find_groups(points: Array, most: int, rule: Rule, rng: np.random.Generator) 
     return Groups(of_row, tuple(pools))
 
 
-def _folded(points: Array, centres: Array, rule: Rule) -> Array:
+def _folded(points: Array, centres: Array, rule: DisclosurePolicy) -> Array:
     """Each row's node, once the rows of nodes with too few have gone to the nearest node that remains."""
     nodes = best_nodes(points, centres, "euclidean")[0][:, 0]
     while True:

@@ -6,21 +6,21 @@ from typing import TypeVar
 
 import numpy as np
 
-from fedsom.analysis.tally import Tally
 from fedsom.base import archive
 from fedsom.base.archive import expect
 from fedsom.base.display import Printable, aligned, printable
 from fedsom.base.errors import FedsomError
 from fedsom.base.files import PathLike
 from fedsom.base.matrices import Array, Matrix
+from fedsom.tables.counts import CountTable
 from fedsom.tables.options import ColumnOptions
 from fedsom.tables.profile import LARGEST, PLAIN, Profile
 
 M = TypeVar("M", bound="Message")
 
 PROTOCOL = 1
-MOST_PROFILE_BYTES = 2**27
-_MOST_ROWS, _FARTHEST = 1e13, 1e10  # the scaler keeps every feature within 1e9
+MAX_PROFILE_BYTES = 2**27
+_MAX_ROWS, _FARTHEST = 1e13, 1e10  # the scaler keeps every feature within 1e9
 _LONGEST_NAME, _TABLED_COLUMNS = 200, 100
 
 
@@ -32,7 +32,7 @@ class Message(Printable):
         archive.save(self, path)
 
 
-def received(kind: type[M], source: M | PathLike, most_bytes: int = 2**40) -> M:
+def read_message(kind: type[M], source: M | PathLike, most_bytes: int = 2**40) -> M:
     """A message, given itself or its file."""
     if isinstance(source, Message) and not isinstance(source, kind):
         raise FedsomError(f"Expected a {kind.__name__}; got a {type(source).__name__}.")
@@ -68,7 +68,7 @@ class SiteProfile(Message):
     def __post_init__(self) -> None:
         check_site_name(self.site)
         numbers = self.profile.numbers
-        expect(0 < self.profile.n_rows < _MOST_ROWS and self.n_rare >= 0, "a sane number of rows")
+        expect(0 < self.profile.n_rows < _MAX_ROWS and self.n_rare >= 0, "a sane number of rows")
         expect((numbers.non_zero <= self.profile.n_numbers).all(), "no more numbers in a column than rows")
         expect((np.abs(numbers.means).T < (LARGEST, 400, 400)).all(), "means of a sane size")
         expect(self.profile.levels.keys() <= set(self.profile.names), "levels only for its columns")
@@ -114,8 +114,8 @@ class Summary(Message):
     means: Matrix  # (groups, features) float32
     counts: Array  # (groups,) rows, with their repeats
     scatter: Array  # (groups,) the mean squared distance of the rows to their group's mean
-    remoteness: Array  # evenly spaced quantiles of a held-out row's distance to the nearest mean
-    labels: Tally | None = None  # by group
+    nn_distances: Array  # evenly spaced quantiles of a held-out row's distance to the nearest mean
+    labels: CountTable | None = None  # by group
 
     def __post_init__(self) -> None:
         check_site_name(self.site)
@@ -123,9 +123,11 @@ class Summary(Message):
         cells = self.means if isinstance(self.means, np.ndarray) else self.means.data
         expect(cells.dtype == np.float32 and np.abs(cells).max(initial=0) < _FARTHEST, "finite means of a sane size")
         expect(self.counts.shape == self.scatter.shape == self.means.shape[:1], "a count and a scatter for each mean")
-        expect(((self.counts >= 1) & (self.counts < _MOST_ROWS)).all(), "counts of 1 or more, and of a sane size")
-        expect(self.remoteness.ndim == 1 and self.remoteness.size > 0, "a list of distances")
-        expect(all(((a >= 0) & (a < 1e30)).all() for a in (self.scatter, self.remoteness)), "distances of a sane size")
+        expect(((self.counts >= 1) & (self.counts < _MAX_ROWS)).all(), "counts of 1 or more, and of a sane size")
+        expect(self.nn_distances.ndim == 1 and self.nn_distances.size > 0, "a list of distances")
+        expect(
+            all(((a >= 0) & (a < 1e30)).all() for a in (self.scatter, self.nn_distances)), "distances of a sane size"
+        )
         if self.labels is not None:
             expect(self.labels.counts.shape[0] == len(self.counts), "label counts for each mean")
             expect((self.labels.counts.sum(axis=1) <= 1.001 * self.counts).all(), "no more labels than rows")
@@ -137,7 +139,7 @@ class Summary(Message):
             f"{printable(self.plan)}. Every figure rests on at least {self.min_count} distinct rows.",
             f"{n_means:,} means of {width:,} features, each with its count of rows ({self.counts.min():,.0f} to "
             f"{self.counts.max():,.0f}) and their scatter around it.",
-            f"{len(self.remoteness):,} quantiles of a held-out row's distance to the nearest mean.",
+            f"{len(self.nn_distances):,} quantiles of a held-out row's distance to the nearest mean.",
         ]
         if self.labels is None:
             return "\n".join([*lines, "No labels."])

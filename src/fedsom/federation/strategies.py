@@ -12,9 +12,9 @@ from fedsom.base.errors import FedsomError, check_choice, listing
 from fedsom.base.matrices import Array, Matrix, check_finite, sample_positions, stack
 from fedsom.base.progress import log, progress
 from fedsom.base.threads import single_blas_thread
-from fedsom.federation.disclosure import MIN_COUNT, Rule
-from fedsom.federation.groups import find_groups, most_groups, narrowed
-from fedsom.nearest.distinct import members_of, without_repeats
+from fedsom.federation.disclosure import MIN_COUNT, DisclosurePolicy
+from fedsom.federation.groups import microaggregate, most_groups, narrowed
+from fedsom.neighbors.distinct import members_of, unique_rows
 from fedsom.som.distributed import DaskRows
 from fedsom.som.lattice import Lattice
 from fedsom.som.nodemap import NodeMap, gather, measured_as
@@ -42,7 +42,7 @@ class SiteOptions:
     def __post_init__(self) -> None:
         check_choice("strategy", self.strategy, STRATEGIES)
         check_choice("assign", self.assign, ("meta", "prototype"))
-        Rule(self.min_count)
+        DisclosurePolicy(self.min_count)
         if self.assign == "prototype" and self.strategy == "exact":
             raise FedsomError('The exact strategy has no site maps, so it cannot assign="prototype".')
 
@@ -75,7 +75,7 @@ class SummedRows:
     def sample(self, size: int, rng: np.random.Generator) -> Sample:
         return self.start.sample(size, rng)
 
-    def gather(self, weights: Array, metric: str, rough: bool = False) -> NodeStats:
+    def gather(self, weights: Array, metric: str, approximate: bool = False) -> NodeStats:
         return reduce(add, self.ask(weights, metric))
 
 
@@ -117,7 +117,9 @@ def train_federated(
         weights = stack(_at_each_site(rows, members, partial(_site_weights, own, own_init), rng))
         return Federated(train_map(weights, settings, init, rng), weights, weights.nbytes)
     most = most_groups(settings.lattice, site_lattice)
-    found = _at_each_site(rows, members, partial(_site_means, most, Rule(options.min_count), settings.metric), rng)
+    found = _at_each_site(
+        rows, members, partial(_site_means, most, DisclosurePolicy(options.min_count), settings.metric), rng
+    )
     silent = [len(at) for at, shared in zip(members, found, strict=True) if shared is None]
     check_silent(silent, len(members), sum(map(len, members)), options.min_count)
     parts, counts = zip(*filter(None, found), strict=True)
@@ -188,13 +190,13 @@ def _site_weights(settings: MapSettings, init: str | Array, rows: Matrix, weight
 
 
 def _site_means(
-    most: int, rule: Rule, metric: str, rows: Matrix, weight: float, seed: int
+    most: int, rule: DisclosurePolicy, metric: str, rows: Matrix, weight: float, seed: int
 ) -> tuple[Matrix, Array] | None:
     check_finite(rows)
-    rows, row_of = without_repeats(measured_as(rows, metric))
+    rows, row_of = unique_rows(measured_as(rows, metric))
     if not rule.allows(rows.shape[0]):
         return None
-    rows = rule.tamed(rows)
+    rows = rule.winsorize(rows)
     with single_blas_thread():
-        groups = find_groups(narrowed(rows), most, rule, np.random.default_rng(seed))
+        groups = microaggregate(narrowed(rows), most, rule, np.random.default_rng(seed))
     return rule.means(rows, groups.of_row, groups.pools), weight * np.bincount(groups.of_row[row_of])

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fedsom.atlas.config import read_config
-from fedsom.atlas.front import Atlas, load
-from fedsom.atlas.sites.coordinating import coordinate
-from fedsom.atlas.sites.tasks import Site
+from fedsom.atlas.estimator import Atlas, load
+from fedsom.atlas.sites import coordinate
 from fedsom.base.display import printable
 from fedsom.base.errors import FedsomError, check_count, import_extra
 from fedsom.base.progress import log, showing_notes
+from fedsom.federation.tasks import Site
+from fedsom.fitting.options import table_of_images
 from fedsom.tables.table import read_table
 
 if not TYPE_CHECKING:
@@ -69,7 +70,7 @@ def read_site(path: str) -> Site:
         if not data or not isinstance(options.get("share_labels", False), bool):
             raise FedsomError("data must name the table's files, and share_labels be true or false")
         table = read_table([Path(path).parent / file for file in data], **options.pop("read", {}))
-        return Site(table=Atlas(image_shape=options.pop("image_shape", None)).source(table), allow=allow, **options)
+        return Site(table=table_of_images(table, options.pop("image_shape", None)), allow=allow, **options)
     except (OSError, TypeError, ValueError) as error:
         raise FedsomError(f"Cannot use {path} as a site's settings: {str(error).rstrip('.')}.") from error
 

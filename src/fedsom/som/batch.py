@@ -28,7 +28,7 @@ def train_batch(weights: Array, settings: MapSettings, gather: Gather) -> Array:
             weights = _updated(weights, stats, settings, epoch.sigma, (epoch.stride, next_stride))
             advance(1)
     if epochs and settings.sigma is None and settings.kernel == "gaussian":
-        return _ironed(weights, stats, searched, settings, epochs[-1])
+        return _adaptive_smoothing(weights, stats, searched, settings, epochs[-1])
     return weights
 
 
@@ -49,7 +49,7 @@ def _updated(
     return weights
 
 
-def _ironed(sharp: Array, stats: NodeStats, searched: Array, settings: MapSettings, epoch: Epoch) -> Array:
+def _adaptive_smoothing(sharp: Array, stats: NodeStats, searched: Array, settings: MapSettings, epoch: Epoch) -> Array:
     """Move each region toward the weights of a wider kernel, as far as its squared error barely rises.
 
     Where rows are mostly noise, a narrow kernel only wrinkles the map; where they have fine structure, it is needed.

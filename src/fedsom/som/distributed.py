@@ -57,11 +57,12 @@ class DaskRows:
             for at in group:
                 yield rows[np.searchsorted(positions, at)], self.sample_weight if len(at) == n_rows else None
 
-    def gather(self, weights: Array, metric: str, rough: bool = False) -> NodeStats:
+    def gather(self, weights: Array, metric: str, approximate: bool = False) -> NodeStats:
         delayed, own = self.dask.delayed, self.sample_weight
         shared = delayed(weights)
         parts = [
-            delayed(gather)(block, shared, metric, None if own is None else own[at], rough) for at, block in self.blocks
+            delayed(gather)(block, shared, metric, None if own is None else own[at], approximate)
+            for at, block in self.blocks
         ]
         while len(parts) > 1:  # added in a fixed tree on the workers, so one result comes back, and always the same
             parts = [delayed(reduce)(add, parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN)]

@@ -5,7 +5,7 @@ import numpy as np
 from fedsom.base.compiled import kernel
 from fedsom.base.matrices import Array, Matrix, blocks
 from fedsom.base.threads import in_threads, thread_count
-from fedsom.nearest.search import csr_parts, floats
+from fedsom.neighbors.search import csr_parts, floats
 
 
 def add_up(rows: Matrix, nodes: Array, squared: Array, n_nodes: int, weights: Array | None) -> tuple[Array, Array]:

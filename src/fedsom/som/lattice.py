@@ -9,7 +9,7 @@ import numpy as np
 from fedsom.base.errors import FedsomError, check_count
 from fedsom.base.matrices import Array
 
-MOST_NODES, MOST_AXES, LONGEST_AXIS = 250_000, 8, 5_000
+MAX_NODES, MAX_AXES, LONGEST_AXIS = 250_000, 8, 5_000
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,10 @@ class Lattice:
     wrapped: bool = False
 
     def __post_init__(self) -> None:
-        check_count("The number of axes of the map", len(self.shape), high=MOST_AXES)
+        check_count("The number of axes of the map", len(self.shape), high=MAX_AXES)
         for side in self.shape:
             check_count("Each side of the map", side, high=LONGEST_AXIS)
-        check_count("The number of nodes", self.size, high=MOST_NODES)
+        check_count("The number of nodes", self.size, high=MAX_NODES)
         if self.hexagonal and len(self.shape) != 2:
             raise FedsomError(f"A hexagonal map has two axes; got shape {self.shape}.")
         if self.hexagonal and self.wrapped and self.shape[0] % 2:

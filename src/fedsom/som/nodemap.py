@@ -19,22 +19,22 @@ def measured_as(rows: Matrix, metric: str) -> Matrix:
 
 
 def best_nodes(
-    rows: Matrix, weights: Array, metric: str, k: int = 1, rough: bool = False, in_parts: bool = False
+    rows: Matrix, weights: Array, metric: str, k: int = 1, approximate: bool = False, in_parts: bool = False
 ) -> tuple[Array, Array]:
     """Each row's `k` best nodes and its squared Euclidean distances to them, in the space of `measured_as`.
 
-    With `rough`, a large search may settle for a node that is nearly the best. With `in_parts`, few rows are
+    With `approximate`, a large search may settle for a node that is nearly the best. With `in_parts`, few rows are
     searched as many would be, so that a near tie falls the same way however a table is divided.
     """
-    from fedsom.nearest import search, shortlist, subspace
+    from fedsom.neighbors import search, shortlist, subspace
 
     if metric == "cosine" and rows.shape[0]:
-        found = [best_nodes(unit_rows(rows[at]), weights, "euclidean", k, rough, in_parts) for at in blocks(rows)]
+        found = [best_nodes(unit_rows(rows[at]), weights, "euclidean", k, approximate, in_parts) for at in blocks(rows)]
         return np.concatenate([nodes for nodes, _ in found]), np.concatenate([squared for _, squared in found])
     if k == 1 and isinstance(rows, np.ndarray) and rows.shape[1] == weights.shape[1]:
         if subspace.worth_trying(rows, weights, in_parts):
             return subspace.nearest_by_subspace(rows, weights)
-        if rough and shortlist.worth_trying(rows, weights):
+        if approximate and shortlist.worth_trying(rows, weights):
             return shortlist.nearest_by_shortlist(np.ascontiguousarray(rows), weights)
     return search.nearest(rows, weights, k)
 
@@ -46,13 +46,13 @@ def passes(rows: Matrix, metric: str) -> Iterator[slice]:
 
 
 def gather(
-    rows: Matrix, weights: Array, metric: str, sample_weight: Array | None = None, rough: bool = False
+    rows: Matrix, weights: Array, metric: str, sample_weight: Array | None = None, approximate: bool = False
 ) -> NodeStats:
     """One pass: find each row's best node and add the rows up."""
     total = None
     for at in passes(rows, metric):
         part = measured_as(rows[at], metric)
-        nodes, squared = best_nodes(part, weights, "euclidean", rough=rough, in_parts=not rough)
+        nodes, squared = best_nodes(part, weights, "euclidean", approximate=approximate, in_parts=not approximate)
         weight = None if sample_weight is None else sample_weight[at]
         stats = node_stats(part, nodes[:, 0], squared[:, 0], len(weights), weight)
         total = stats if total is None else total + stats

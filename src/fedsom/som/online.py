@@ -16,7 +16,7 @@ _STAGE_CELLS = 2**21
 
 def train_online(weights: Array, settings: MapSettings, rows: Rows, rng: np.random.Generator) -> Array:
     """Algorithm 2: each epoch draws a batch and goes over it `repeats` times, one row at a time."""
-    from fedsom.nearest.search import check_distances
+    from fedsom.neighbors.search import check_distances
     from fedsom.som.kernels import online_steps
 
     cosine, n_epochs = settings.metric == "cosine", settings.epoch_count

@@ -21,8 +21,8 @@ class Rows(Protocol):
     def sample(self, size: int, rng: np.random.Generator) -> Sample:
         """About `size` rows that stand for all of them."""
 
-    def gather(self, weights: Array, metric: str, rough: bool = False) -> NodeStats:
-        """The statistics of all rows under these node weights; see `best_nodes` for `rough`."""
+    def gather(self, weights: Array, metric: str, approximate: bool = False) -> NodeStats:
+        """The statistics of all rows under these node weights; see `best_nodes` for `approximate`."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ class LocalRows:
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         return draw_positions(self.matrix.shape[0], size, rng, self._cumulative)
 
-    def gather(self, weights: Array, metric: str, rough: bool = False) -> NodeStats:
-        return gather(self.matrix, weights, metric, self.sample_weight, rough)
+    def gather(self, weights: Array, metric: str, approximate: bool = False) -> NodeStats:
+        return gather(self.matrix, weights, metric, self.sample_weight, approximate)
 
     def per_row(self, function: Callable[[Matrix], Array], metric: str) -> Array:
         """The results of `function` for one bounded part of the rows after another, joined."""

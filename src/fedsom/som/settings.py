@@ -15,10 +15,10 @@ _EPOCHS = {"batch": 12, "online": 10}
 _ALPHA = (0.5, 0.01)
 # Rows sampled per searched node, and at least in all, as (first, last) over the epochs. The second floor
 # comes to hold several rows of a family that makes up 0.1% of the table.
-_ROWS_PER_NODE, _LEAST_ROWS = (4, 20), (500, 10_000)
+_ROWS_PER_NODE, _MIN_ROWS = (4, 20), (500, 10_000)
 # The noise of a small sample wrinkles a large map. Narrow rows are cheap, so it gets at least this many cells,
 # counting rows as 16 to 200 columns wide.
-_LEAST_CELLS, _NARROWEST, _WIDEST, _LARGE_MAP = (400_000, 1_400_000), 16, 200, 150
+_MIN_CELLS, _NARROWEST, _WIDEST, _LARGE_MAP = (400_000, 1_400_000), 16, 200, 150
 
 
 class Epoch(NamedTuple):
@@ -84,9 +84,9 @@ class MapSettings:
             sigma = _between(sigmas, done)
             stride = max(1.0, sigma) if thin else 1.0
             n_searched = len(self.lattice.thinned(stride))
-            n_rows = max(_between(_ROWS_PER_NODE, done) * n_searched, _between(_LEAST_ROWS, done))
+            n_rows = max(_between(_ROWS_PER_NODE, done) * n_searched, _between(_MIN_ROWS, done))
             if self.lattice.size >= _LARGE_MAP:
-                n_rows = max(n_rows, _between(_LEAST_CELLS, done) / min(max(width, _NARROWEST), _WIDEST))
+                n_rows = max(n_rows, _between(_MIN_CELLS, done) / min(max(width, _NARROWEST), _WIDEST))
             epochs.append(Epoch(sigma, stride, None if self.full_passes or done == 1 else int(n_rows)))
         return epochs
 

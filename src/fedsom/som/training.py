@@ -28,9 +28,9 @@ def train_map(
 
     def gather_sampled(weights: Array, size: int | None) -> NodeStats:
         if size is None:
-            return source.gather(weights, settings.metric, rough=not settings.full_passes)
+            return source.gather(weights, settings.metric, approximate=not settings.full_passes)
         sample, sample_weight = next(planned)
-        return gather(sample, weights, settings.metric, sample_weight, rough=True)
+        return gather(sample, weights, settings.metric, sample_weight, approximate=True)
 
     try:
         with single_blas_thread():

@@ -14,10 +14,10 @@ from scipy import sparse
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Array
 from fedsom.tables import cells
+from fedsom.tables.categorical import Categorical, number_text
 from fedsom.tables.chunk import Chunk, is_sparse_enough
 from fedsom.tables.names import distinct_names
 from fedsom.tables.options import Reading
-from fedsom.tables.text import Text, number_text
 
 _NO_NUMBER = f"^({'|'.join(map(re.escape, cells.NO_NUMBER))})$"
 _match = pc.match_substring_regex
@@ -52,11 +52,19 @@ def from_arrow(table: pa.Table, reading: Reading, decimal: str = ".") -> Chunk:
     return Chunk(names, _sparse(numbers) if mostly_zero else numbers, texts)
 
 
-def text_of(values: Any) -> Text:
+def text_of(values: Any) -> Categorical:
     """An Arrow column, or any sequence of values, as text."""
     column = values if isinstance(values, pa.ChunkedArray | pa.Array) else column_of(values)
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    return _text(*_coded(column), pa.types.is_integer(kind))
+    return _text(*_coded(column), _value_type(kind))
+
+
+def _value_type(kind: pa.DataType) -> str:
+    if pa.types.is_integer(kind):
+        return "int"
+    if pa.types.is_floating(kind):
+        return "float"
+    return "bool" if pa.types.is_boolean(kind) else "text"
 
 
 def column_of(values: Iterable[Any]) -> pa.Array:
@@ -115,17 +123,17 @@ def _coded(column: Any) -> tuple[Array, pa.Array]:
     return _array(coded.indices), pc.utf8_trim(pc.utf8_trim_whitespace(coded.dictionary), "\0")
 
 
-def _text(codes: Array, levels: pa.Array, integers: bool = False) -> Text:
+def _text(codes: Array, levels: pa.Array, value_type: str = "text") -> Categorical:
     words = levels.to_pylist()
     if not pc.all(pc.string_is_ascii(levels), min_count=0).as_py():
         words = [word and unicodedata.normalize("NFC", word).replace("\N{NO-BREAK SPACE}", " ") for word in words]
     elif all(words) and len(set(words)) == len(words):
-        return Text(codes, tuple(words), integers)
-    merged = Text.of(words)
-    return Text(merged.codes[codes], merged.levels, integers)
+        return Categorical(codes, tuple(words), value_type)
+    merged = Categorical.of(words)
+    return Categorical(merged.codes[codes], merged.levels, value_type)
 
 
-def _numbers_and_text(column: Any, decimal: str) -> tuple[Array, Text]:
+def _numbers_and_text(column: Any, decimal: str) -> tuple[Array, Categorical]:
     """Each distinct cell is read once; only the oddly written numbers among them are read in Python."""
     codes, levels = _coded(column)
     values = np.full(len(levels), cells.WORD)

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 
 from fedsom.base.errors import FedsomError
-from fedsom.tables.text import NO_TEXT
+from fedsom.tables.categorical import NO_TEXT
 
 WORD = math.inf  # among numbers, NaN marks a cell with no value and infinity one that holds something else
 NO_NUMBER = NO_TEXT | {"NA", "na", "NAN", "-nan", "null", "NULL", "None", "none", "-", "--", ".", "\\N", "NaT"}

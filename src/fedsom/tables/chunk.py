@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from fedsom.base.matrices import Array, Matrix, dense
-from fedsom.tables.text import Text
+from fedsom.tables.categorical import Categorical
+from fedsom.tables.item_sets import ItemSets
 
 CHUNK_CELLS = 2**22
 _WIDE, _SPARSE_SHARE = 1000, 0.15
@@ -19,12 +20,15 @@ class Chunk:
 
     names: tuple[str, ...]
     numbers: Matrix  # (n, names); NaN where a cell has no value, infinite where it holds no number
-    texts: dict[str, Text] = field(default_factory=dict)  # columns with words in them, or wanted as they were written
+    texts: dict[str, Categorical] = field(
+        default_factory=dict
+    )  # columns with words in them, or wanted as they were written
     named: bool = True  # whether the names came from a header
     ragged: bool = False  # whether rows name their own columns, as in JSON, so that one that is absent is blank
     extractors: tuple[str, ...] = ()  # for EMBER records, in which a column that is absent means 0
     notes: tuple[str, ...] = ()
     selected: Array | None = None  # for each row that was read, whether it met the table's conditions
+    sets: dict[str, ItemSets] = field(default_factory=dict)  # columns whose cells are sets of items
 
     def __len__(self) -> int:
         return int(self.numbers.shape[0])
@@ -46,13 +50,13 @@ class Chunk:
     def has(self, name: str | None) -> bool:
         return name in self.texts or name in self.position
 
-    def text(self, name: str | None) -> Text:
+    def text(self, name: str | None) -> Categorical:
         """Any column as text; blank if it is absent."""
         if name in self.texts:
             return self.texts[name]
         if name not in self.position:
-            return Text.blank(len(self))
-        return Text.of_numbers(dense(self.numbers[:, [self.position[name]]])[:, 0])
+            return Categorical.blank(len(self))
+        return Categorical.of_numbers(dense(self.numbers[:, [self.position[name]]])[:, 0])
 
     def select(self, names: tuple[str, ...]) -> Matrix:
         """The numbers in these columns. An absent column is 0 if the chunk is sparse, and else has no values."""
@@ -71,7 +75,8 @@ class Chunk:
 
     def take(self, at: Array | slice) -> "Chunk":
         texts = {name: text.take(at) for name, text in self.texts.items()}
-        return replace(self, numbers=self.numbers[at], texts=texts, selected=None)
+        sets = {name: column.take(at) for name, column in self.sets.items()}
+        return replace(self, numbers=self.numbers[at], texts=texts, sets=sets, selected=None)
 
     def pruned(self) -> "Chunk":
         """Without the names that none of its EMBER records has, which would otherwise pile up over a long file."""

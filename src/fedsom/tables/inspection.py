@@ -8,8 +8,8 @@ from fedsom.base.errors import FedsomError, listing
 from fedsom.tables import cells
 from fedsom.tables.profile import PLAIN, Profile
 from fedsom.tables.roles import column_roles, make_schema
+from fedsom.tables.scan import infer_roles
 from fedsom.tables.schema import Schema
-from fedsom.tables.survey import study
 from fedsom.tables.table import as_table
 
 _LISTED = 100
@@ -50,7 +50,7 @@ class Inspection(Printable):
 def inspect_table(source: Any) -> Inspection:
     """What `fedsom inspect` prints, for anything that `Atlas.fit` takes."""
     table = as_table(source)
-    found, options = study(table)
+    found, options = infer_roles(table)
     profile, notes, chunk = found.profile, list(found.notes), found.pieces[0].chunk
     try:
         schema = make_schema(profile, options, table.name)

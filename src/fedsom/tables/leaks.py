@@ -4,14 +4,14 @@ import numpy as np
 from scipy import sparse
 
 from fedsom.base.matrices import Array, dense, sample_positions
-from fedsom.nearest.distinct import distinct_rows
-from fedsom.tables.text import Text
+from fedsom.neighbors.distinct import distinct_rows
+from fedsom.tables.categorical import Categorical
 
 _SIBLING, _LEAK = 0.99, 0.9
 _ROWS, _COLUMNS = 2000, 300
 
 
-def label_siblings(label: Text, columns: dict[str, Text]) -> dict[str, str]:
+def label_siblings(label: Categorical, columns: dict[str, Categorical]) -> dict[str, str]:
     """The text columns that only coarsen or refine the label, with that as the reason."""
     finer = [name for name, text in columns.items() if _determines(text, label)]
     sources = [label, *(columns[name] for name in finer if len(columns[name].levels) <= 20 * len(label.levels))]
@@ -19,7 +19,7 @@ def label_siblings(label: Text, columns: dict[str, Text]) -> dict[str, str]:
     return dict.fromkeys(coarser, "is a sibling of the label") | dict.fromkeys(finer, "gives the label away")
 
 
-def leaking_numbers(label: Text, numbers: Array | sparse.csr_array) -> Array:
+def leaking_numbers(label: Categorical, numbers: Array | sparse.csr_array) -> Array:
     """The columns by which alone, once sorted, nearly every row lies beside one of its own label."""
     rng, labelled = np.random.default_rng(0), np.flatnonzero(label.codes >= 0)
     at = rng.permutation(labelled[sample_positions(len(labelled), _ROWS, rng)])
@@ -34,7 +34,7 @@ def leaking_numbers(label: Text, numbers: Array | sparse.csr_array) -> Array:
     return np.asarray(busiest[differing < (1 - _LEAK) * (1 - chance)])
 
 
-def _determines(source: Text, target: Text) -> bool:
+def _determines(source: Categorical, target: Categorical) -> bool:
     """Whether rows that share a level of `source` nearly always share that of `target`, as chance would not."""
     both = (source.codes >= 0) & (target.codes >= 0)
     if both.sum() < 8:

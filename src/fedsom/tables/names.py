@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from fedsom.base.errors import FedsomError, check_count, suggestion
 
-MOST_COLUMNS = 2**20
+MAX_COLUMNS = 2**20
 _ID_WORDS = r"id|idx|index|key|no|nr|row|uuid|guid|hash|md5|sha|sha1|sha256|sha512|crc|crc32|name|file|filename|path"
 _ID_NAME = re.compile(rf"(?i:(^|[\W_])({_ID_WORDS}|sample|serial)\.?$|^unnamed|^#$)|[a-z](ID|Id)$")
 
@@ -26,7 +26,7 @@ def distinct_names(names: Iterable[object]) -> tuple[str, ...]:
 
 
 def numbered(width: int) -> tuple[str, ...]:
-    check_count("The number of columns", width, low=0, high=MOST_COLUMNS)
+    check_count("The number of columns", width, low=0, high=MAX_COLUMNS)
     return tuple(map(str, range(width)))
 
 
@@ -37,12 +37,12 @@ def loose(name: str) -> str:
 
 def respelt(names: Sequence[str], known: Collection[str]) -> tuple[str, ...]:
     """`names`, each in its known spelling where exactly one pair of unmatched names is loosely equal."""
-    strangers, unmatched = set(names).difference(known), set(known).difference(names)
-    if not strangers or not unmatched:
+    novel_rows, unmatched = set(names).difference(known), set(known).difference(names)
+    if not novel_rows or not unmatched:
         return tuple(names)
-    ours, theirs = Counter(map(loose, unmatched)), Counter(map(loose, strangers))
+    ours, theirs = Counter(map(loose, unmatched)), Counter(map(loose, novel_rows))
     spelling = {key: name for name in unmatched if ours[key := loose(name)] == theirs[key] == 1}
-    return tuple(spelling.get(loose(name), name) if name in strangers else name for name in names)
+    return tuple(spelling.get(loose(name), name) if name in novel_rows else name for name in names)
 
 
 def find_column(name: str, names: Collection[str], where: str) -> str:

@@ -11,12 +11,12 @@ import numpy as np
 from fedsom.base.archive import expect
 from fedsom.base.matrices import Array, Matrix, blocks
 from fedsom.base.threads import in_threads
+from fedsom.tables.categorical import Categorical
 from fedsom.tables.chunk import Chunk
-from fedsom.tables.text import Text
 
 LARGEST = 1e150  # its square still fits a float; anything larger counts as a word
 PLAIN, LOG1P, LOG = range(3)
-_MOST_LEVELS, _MOST_OPEN_COLUMNS = 2000, 200_000
+_MAX_LEVELS, _MAX_OPEN_COLUMNS = 2000, 200_000
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,10 @@ class Levels:
         expect(min([self.n_filled, self.n_distinct, *self.counts.values()]) >= 0, "counts of 0 or more")
 
     @classmethod
-    def of(cls, text: Text) -> "Levels":
-        text = text.as_category() if len(text.levels) <= 10 * _MOST_LEVELS else text
+    def of(cls, text: Categorical) -> "Levels":
+        text = text.as_category() if len(text.levels) <= 10 * _MAX_LEVELS else text
         counts = text.counts()
-        top = np.argsort(-counts, kind="stable")[: min(_MOST_LEVELS, np.count_nonzero(counts))]
+        top = np.argsort(-counts, kind="stable")[: min(_MAX_LEVELS, np.count_nonzero(counts))]
         return cls(_ranked({text.levels[at]: int(counts[at]) for at in top}), int(counts.sum()), len(text.levels))
 
     def __add__(self, other: "Levels") -> "Levels":
@@ -130,9 +130,7 @@ class Profile:
             tuple(sorted({*self.extractors, *other.extractors})),
             self.left_out | other.left_out,
         )
-        return (
-            total.commonest(_MOST_OPEN_COLUMNS // 2) if total.extractors and len(names) > _MOST_OPEN_COLUMNS else total
-        )
+        return total.commonest(_MAX_OPEN_COLUMNS // 2) if total.extractors and len(names) > _MAX_OPEN_COLUMNS else total
 
     @property
     def n_numbers(self) -> Array:
@@ -160,7 +158,7 @@ class Profile:
 
 
 def _ranked(counts: dict[str, int]) -> dict[str, int]:
-    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_MOST_LEVELS])
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_MAX_LEVELS])
 
 
 def _measured(rows: Matrix) -> Numbers:

@@ -17,7 +17,7 @@ from fedsom.tables.schema import Schema
 
 NUMBER, CATEGORY, NO_VALUES = "number", "category", "has no values"
 IDENTIFIER, ROW_NUMBER, ANNOTATION = "names rows rather than describes them", "numbers the rows", "is an annotation"
-MOST_LEVELS, _MOST_OPEN_COLUMNS, _MOST_ANNOTATION_LEVELS = 100, 4000, 1500
+MAX_LEVELS, _MAX_OPEN_COLUMNS, _MAX_ANNOTATION_LEVELS = 100, 4000, 1500
 _HASH = re.compile(r"[0-9a-f-]{32,}", re.IGNORECASE)
 
 
@@ -57,7 +57,7 @@ def column_roles(profile: Profile, options: ColumnOptions) -> dict[str, str]:
 def make_schema(profile: Profile, options: ColumnOptions, where: str = "the table") -> Schema:
     """`options` must be resolved against the profile's columns."""
     if profile.extractors:
-        used = profile.commonest(min(_MOST_OPEN_COLUMNS, int(np.count_nonzero(profile.numbers.non_zero))))
+        used = profile.commonest(min(_MAX_OPEN_COLUMNS, int(np.count_nonzero(profile.numbers.non_zero))))
         profile = used.select(tuple(dict.fromkeys((*used.names, *options.numeric))))
     roles = column_roles(profile, options)
     numeric = profile.select(tuple(name for name, role in roles.items() if role == NUMBER))
@@ -110,7 +110,7 @@ def _share(levels: Levels, test: Callable[[str], object]) -> float:
 def _text_role(name: str, levels: Levels) -> str:
     if _share(levels, cells.DATE.fullmatch) > 0.8:
         return "holds dates"
-    common = sum(count for count in list(levels.counts.values())[:MOST_LEVELS] if count > 1)
+    common = sum(count for count in list(levels.counts.values())[:MAX_LEVELS] if count > 1)
     named_so = sounds_like_id(name) and levels.n_distinct > max(0.9 * levels.n_filled, 1)
     if named_so or _share(levels, _HASH.fullmatch) > 0.8 or (levels.n_distinct > 4 and common < 0.25 * levels.n_filled):
         return IDENTIFIER
@@ -127,7 +127,7 @@ def _is_serial(name: str, levels: Levels | None) -> bool:
 
 def _kept_levels(profile: Profile, name: str) -> tuple[str, ...]:
     levels = profile.levels.get(name, Levels({}, 0, 0))
-    return (*list(levels.counts)[:MOST_LEVELS], *[""] * (levels.n_filled < profile.n_rows))
+    return (*list(levels.counts)[:MAX_LEVELS], *[""] * (levels.n_filled < profile.n_rows))
 
 
 def best_id_column(profile: Profile, left_out: dict[str, str]) -> str | None:
@@ -142,4 +142,4 @@ def best_id_column(profile: Profile, left_out: dict[str, str]) -> str | None:
 
 
 def _groups_rows(levels: Levels | None) -> bool:
-    return levels is not None and 1 < levels.n_distinct <= min(_MOST_ANNOTATION_LEVELS, levels.n_filled / 2)
+    return levels is not None and 1 < levels.n_distinct <= min(_MAX_ANNOTATION_LEVELS, levels.n_filled / 2)

@@ -12,7 +12,7 @@ from fedsom.tables.profile import LARGEST, LOG, LOG1P, PLAIN, Profile
 
 _HEAVY = 3  # root mean square over geometric mean: 1.9 for a bell curve, 2.5 for an exponential
 _COUNT_FLOOR = 0.5  # or a rare indicator would outweigh everything else in the rows that have it
-_FEWEST_ALIKE = 24
+_MIN_ALIKE = 24
 _FARTHEST = 1e9
 
 
@@ -119,7 +119,7 @@ def _logged(profile: Profile) -> tuple[Array, Array, Array]:
 def _alike(profile: Profile, size: Array, deviation: Array, heavy: Array) -> bool:
     """Whether the columns look like pixels or an embedding: many, of one size, and none that stands out."""
     used = profile.numbers.non_zero > 0
-    if used.sum() < _FEWEST_ALIKE or heavy[used].mean() > 0.5 or size.max() > 6 * np.median(size[used]):
+    if used.sum() < _MIN_ALIKE or heavy[used].mean() > 0.5 or size.max() > 6 * np.median(size[used]):
         return False
     busy = deviation[profile.numbers.non_zero > 0.2 * profile.n_rows]
     busy = busy[busy > 0]

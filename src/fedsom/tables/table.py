@@ -11,11 +11,11 @@ import numpy as np
 
 from fedsom.base.errors import FedsomError, listing
 from fedsom.base.matrices import Array, dense, stack
+from fedsom.tables.categorical import Categorical
 from fedsom.tables.chunk import Chunk
-from fedsom.tables.memory import read_memory
 from fedsom.tables.names import find_column, respelt
 from fedsom.tables.options import ColumnOptions, Reading
-from fedsom.tables.text import Text
+from fedsom.tables.readers.memory import read_memory
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +33,7 @@ class Table:
     reading: Reading = field(default_factory=Reading)
     options: ColumnOptions = field(default_factory=ColumnOptions)
     where: tuple[tuple[str, str], ...] = ()
-    given: dict[str, Text] = field(default_factory=dict)  # labels, ids or sites that came beside the table
+    given: dict[str, Categorical] = field(default_factory=dict)  # labels, ids or sites that came beside the table
     run: Callable[..., Iterable[Any]] = map  # how a function is applied to parts: here, or on a cluster
 
     def __repr__(self) -> str:
@@ -64,7 +64,7 @@ class Table:
         for at, name in enumerate(names):
             is_text = any(name in chunk.texts for chunk in chunks)
             if is_text and (at in as_text or np.isinf(numbers[:, at]).any() or name not in chunks[0].position):
-                frame[name] = Text.joined([chunk.text(name) for chunk in chunks]).values()
+                frame[name] = Categorical.joined([chunk.text(name) for chunk in chunks]).values()
         return frame
 
     def chunks(self) -> Iterator[Chunk]:
@@ -144,7 +144,7 @@ class Table:
         selected = np.ones(len(chunk), bool)
         for name in dict(self.where):
             column = find_column(name, chunk.columns, self.name) if first else respelt([name], chunk.columns)[0]
-            wanted = Text.of(value.strip() for other, value in self.where if other == name).as_category()
+            wanted = Categorical.of(value.strip() for other, value in self.where if other == name).as_category()
             selected &= chunk.text(column).as_category().codes_in([value or "" for value in wanted.values()]) >= 0
         # Values that came beside the table go by the rows that it yields, and then so do row numbers.
         return replace(chunk.take(np.flatnonzero(selected)), selected=None if self.given else selected)
@@ -204,7 +204,7 @@ def as_table(source: Any) -> Table:
     paths = source if isinstance(source, list | tuple) else [source]
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         return Table("the table", (partial(read_memory, source),))
-    from fedsom.tables.formats import readers_of
+    from fedsom.tables.readers.formats import readers_of
 
     files, parts = zip(*((Path(p), read) for p in paths for read in readers_of(Path(p))), strict=True)
     return Table(str(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else ""), parts, files)

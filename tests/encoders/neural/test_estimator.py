@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fedsom.base.errors import FedsomError, MissingExtraError
 from fedsom.encoders import NeuralEncoder
-from fedsom.nearest.search import nearest
+from fedsom.neighbors.search import nearest
 from fedsom.som.lattice import Lattice
 from fedsom.som.nodemap import NodeMap
 

@@ -7,8 +7,8 @@ from scipy.spatial.distance import cdist
 from fedsom.encoders.umap import layout
 from fedsom.encoders.umap.affinity import fuzzy_graph, memberships
 from fedsom.encoders.umap.kernels import TILE, epoch_steps
-from fedsom.encoders.umap.space import Space
-from fedsom.nearest.graph import neighbor_graph
+from fedsom.encoders.umap.space import UMAPSpace
+from fedsom.neighbors.graph import neighbor_graph
 
 
 def test_memberships_follow_their_definition():
@@ -33,7 +33,7 @@ def test_the_graph_is_the_fuzzy_union_of_both_directions():
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "dice"])
 def test_distances_equal_scipys(metric, width):
     rows = (np.random.default_rng(0).random((40, width)) < 0.6).astype(np.float32)
-    space = Space(width, metric)
+    space = UMAPSpace(width, metric)
     points = space.points(sparse.csr_array(rows))
     index, squared = neighbor_graph(points, 5)
     expected = np.take_along_axis(cdist(rows > 0, rows > 0, metric), index, axis=1)

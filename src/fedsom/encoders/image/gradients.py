@@ -6,7 +6,7 @@ from fedsom.base.matrices import Array, Matrix, dense, unit_rows
 
 _DIRECTIONS = 12
 _CELL_PIXELS = 4
-_FEWEST_CELLS, _MOST_CELLS = 4, 8  # along one side
+_MIN_CELLS, _MAX_CELLS = 4, 8  # along one side
 _TILE = 64
 _COLOUR = 0.25
 
@@ -52,7 +52,7 @@ def _histograms(rows: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _cell_count(side: int) -> int:
-    return min(side, max(_FEWEST_CELLS, min(round(side / _CELL_PIXELS), _MOST_CELLS)))
+    return min(side, max(_MIN_CELLS, min(round(side / _CELL_PIXELS), _MAX_CELLS)))
 
 
 def _cell_shares(side: int) -> Array:

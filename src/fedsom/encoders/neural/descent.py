@@ -20,7 +20,7 @@ from fedsom.encoders.neural.weights import NeuralWeights
 _BATCHES_PER_STEP = 2
 _WARM_UP = 0.05
 _WEIGHT_DECAY = 0.01
-_MAP_UPDATES, _MOST_STEPS_PER_UPDATE = 100, 40
+_MAP_UPDATES, _MAX_STEPS_PER_UPDATE = 100, 40
 
 
 class Descent:
@@ -40,7 +40,7 @@ class Descent:
         with _torch_settings(), single_blas_thread():
             self.network = Network(self.model, self.device)
             optimizer = torch.optim.AdamW(self.network.trained, weight_decay=_WEIGHT_DECAY, fused=True)
-            stage_length = min(_MOST_STEPS_PER_UPDATE, 1 + n_steps // _MAP_UPDATES)
+            stage_length = min(_MAX_STEPS_PER_UPDATE, 1 + n_steps // _MAP_UPDATES)
             for start in range(0, len(steps), stage_length):
                 stage = steps[start : start + stage_length]
                 if self.map is not None:

@@ -12,7 +12,7 @@ from fedsom.encoders.neural.model import NeuralModel
 from fedsom.encoders.neural.settings import NeuralSettings
 from fedsom.encoders.neural.training import train, train_across
 from fedsom.encoders.neural.weights import initial_weights
-from fedsom.nearest.distinct import members_of, numbered_sites
+from fedsom.neighbors.distinct import members_of, numbered_sites
 from fedsom.som.lattice import Lattice
 
 

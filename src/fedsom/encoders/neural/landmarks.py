@@ -12,7 +12,7 @@ from scipy import sparse
 from fedsom.base.errors import check_count
 from fedsom.base.matrices import Matrix, stack
 from fedsom.encoders.neural.settings import NeuralSettings
-from fedsom.nearest.distinct import distinct_rows
+from fedsom.neighbors.distinct import distinct_rows
 from fedsom.som.nodemap import gather
 from fedsom.som.settings import MapSettings
 from fedsom.som.training import train_map

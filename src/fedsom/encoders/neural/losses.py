@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from fedsom.base.matrices import Array
 
-_LEAST_CLUSTER = 5
+_MIN_CLUSTER = 5
 _EPSILON = 1e-4
 
 
@@ -66,9 +66,9 @@ def pull_to_map(representations: Tensor, targets: Tensor) -> Tensor:
 
 
 def _clusters(points: Array) -> list[Array]:
-    if len(points) < 2 * _LEAST_CLUSTER:
+    if len(points) < 2 * _MIN_CLUSTER:
         return []
-    labels = HDBSCAN(_LEAST_CLUSTER, copy=True).fit_predict(points)
+    labels = HDBSCAN(_MIN_CLUSTER, copy=True).fit_predict(points)
     return [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
 
 

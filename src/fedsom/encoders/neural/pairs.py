@@ -7,7 +7,7 @@ from fedsom.base.matrices import Array, Matrix, dense, stack
 from fedsom.encoders.neural.model import NeuralModel
 from fedsom.encoders.neural.perturbation import Perturbation
 from fedsom.encoders.projection import fit_pca
-from fedsom.nearest.graph import neighbor_graph
+from fedsom.neighbors.graph import neighbor_graph
 
 _SEARCH_AXES = 64
 _LANDMARK_SHARE = 1 / 3

@@ -31,7 +31,7 @@ _RANGES = {
     "sparse_above": (0, 1),
     "tandem_weight": (0, 100),
 }
-_STEPS_PER_ROOT_ROW, _MOST_STEPS = 12, 6000
+_STEPS_PER_ROOT_ROW, _MAX_STEPS = 12, 6000
 
 
 @dataclass(frozen=True)
@@ -86,4 +86,4 @@ class NeuralSettings:
         return self.loss != "cauchy"
 
     def steps_for(self, n_rows: int) -> int:
-        return self.n_steps or min(_MOST_STEPS, math.ceil(_STEPS_PER_ROOT_ROW * math.sqrt(n_rows)))
+        return self.n_steps or min(_MAX_STEPS, math.ceil(_STEPS_PER_ROOT_ROW * math.sqrt(n_rows)))

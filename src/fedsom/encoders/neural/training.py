@@ -11,7 +11,7 @@ from fedsom.base.progress import Advance, progress
 from fedsom.base.threads import single_blas_thread
 from fedsom.encoders.neural.pairs import Pairs
 from fedsom.encoders.neural.weights import NeuralWeights, average
-from fedsom.nearest.distinct import without_repeats
+from fedsom.neighbors.distinct import unique_rows
 
 _MAP_ROWS = 50_000
 
@@ -66,7 +66,7 @@ class _Site:
         for matrix in (rows, landmarks):
             weights.model.inputs.check(matrix)
             check_finite(matrix)
-        self.rows = without_repeats(rows)[0]  # duplicates would be each other's only neighbours
+        self.rows = unique_rows(rows)[0]  # duplicates would be each other's only neighbours
         n_distinct = self.rows.shape[0]
         self.device, self.n_rounds, self.min_count, self.n_rows = device, n_rounds, min_count, rows.shape[0]
         self.n_steps = weights.model.settings.steps_for(n_distinct) if n_distinct >= max(2, min_count) else 0

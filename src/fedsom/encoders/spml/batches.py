@@ -7,7 +7,7 @@ import numpy as np
 
 from fedsom.base.matrices import Array
 
-_FEWEST_ROWS = 10  # of a class, where it has as many: a rare class must meet itself to be learnt
+_MIN_ROWS = 10  # of a class, where it has as many: a rare class must meet itself to be learnt
 _ROWS_PER_NEIGHBOR = 5  # in a small class, more neighbours would reach into other subgroups
 
 
@@ -54,10 +54,10 @@ def draw_positions(classes: Array, size: int, rng: np.random.Generator) -> Itera
     """Endless random choices of about `size` positions in `classes`, each sorted by class; all, if they fit."""
     order, sizes = np.argsort(classes, kind="stable"), np.bincount(classes)
     members = np.split(order, np.cumsum(sizes)[:-1])
-    n_classes = min(len(sizes), size // _FEWEST_ROWS)
+    n_classes = min(len(sizes), size // _MIN_ROWS)
     while len(classes) <= size:
         yield order
     while True:
         chosen = np.sort(rng.choice(len(sizes), n_classes, replace=False, p=sizes / len(classes)))
-        quotas = np.clip(size * sizes[chosen] // sizes[chosen].sum(), _FEWEST_ROWS, sizes[chosen])
+        quotas = np.clip(size * sizes[chosen] // sizes[chosen].sum(), _MIN_ROWS, sizes[chosen])
         yield np.concatenate([rng.choice(members[c], n, replace=False) for c, n in zip(chosen, quotas, strict=True)])

@@ -15,7 +15,7 @@ from fedsom.encoders.spml.batches import Batch, draw_positions, make_batch
 from fedsom.encoders.spml.concentration import concentration
 from fedsom.encoders.spml.space import half_whitening, starting_map, working_space
 from fedsom.encoders.spml.terms import BASES, Loss, neighbors
-from fedsom.nearest.distinct import fingerprints, first_occurrences
+from fedsom.neighbors.distinct import fingerprints, first_occurrences
 
 _SAMPLE_ROWS = 4000  # labelled rows that set the space and the start; as many unlabelled ones join for the space
 _BATCH_ROWS, _FIXED_BATCH_ROWS, _FIXED_BATCHES = 256, 512, 4

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedsom.base.archive import expect
 from fedsom.base.matrices import Array, Matrix
-from fedsom.encoders.umap.space import Space, check_rows
+from fedsom.encoders.umap.space import UMAPSpace, check_rows
 
 _VOTERS = 5
 _SAME = 1e-6  # of the squared distance to the last voter: nearer than this, only rounding tells two rows apart
@@ -16,7 +16,7 @@ _SAME = 1e-6  # of the squared distance to the last voter: nearer than this, onl
 class Embedding:
     """One run of UMAP."""
 
-    space: Space
+    space: UMAPSpace
     points: Matrix  # (n, m) the distinct training rows, in that space
     positions: Array  # (n, n_components)
 
@@ -29,7 +29,7 @@ class Embedding:
 
         A mean would strand a row whose neighbours lie in two clusters in the void between them.
         """
-        from fedsom.nearest.search import nearest
+        from fedsom.neighbors.search import nearest
 
         voters = min(_VOTERS, 1 + 2 * (len(self.positions) // 20))
         index, squared = nearest(self.space.points(rows), self.points, voters)

@@ -16,7 +16,7 @@ _SAMPLE_CELLS = 2**22
 
 
 @dataclass(frozen=True)
-class Space:
+class UMAPSpace:
     """Rows, perhaps on their principal axes; at unit length before and after for "cosine"; 0 and 1 for "dice"."""
 
     width: int
@@ -52,16 +52,16 @@ class Space:
         return squared / 2 if self.metric == "cosine" else np.sqrt(squared)
 
 
-def fit_space(rows: Matrix, metric: str, pca_components: int | None) -> Space:
+def fit_umap_space(rows: Matrix, metric: str, pca_components: int | None) -> UMAPSpace:
     n_rows, width = rows.shape
     if metric == "auto":
         metric = "cosine" if width > _NARROW else "euclidean"
     if pca_components is None or width <= pca_components:
-        return Space(width, metric)
+        return UMAPSpace(width, metric)
     size = max(4000, _SAMPLE_CELLS * n_rows // max(rows.size, 1))
-    sample = Space(width, metric).points(rows[sample_positions(n_rows, size, np.random.default_rng(0))])
+    sample = UMAPSpace(width, metric).points(rows[sample_positions(n_rows, size, np.random.default_rng(0))])
     with single_blas_thread():
-        return Space(width, metric, fit_pca(sample, pca_components))
+        return UMAPSpace(width, metric, fit_pca(sample, pca_components))
 
 
 def check_rows(rows: Matrix, width: int) -> None:

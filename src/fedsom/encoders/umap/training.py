@@ -12,9 +12,9 @@ from fedsom.encoders.umap.affinity import fuzzy_graph
 from fedsom.encoders.umap.layout import lay_out
 from fedsom.encoders.umap.model import Embedding, UMAPModel, split_columns
 from fedsom.encoders.umap.settings import UMAPSettings
-from fedsom.encoders.umap.space import Space, fit_space
-from fedsom.nearest.distinct import distinct_rows
-from fedsom.nearest.graph import neighbor_graph
+from fedsom.encoders.umap.space import UMAPSpace, fit_umap_space
+from fedsom.neighbors.distinct import distinct_rows
+from fedsom.neighbors.graph import neighbor_graph
 
 _START_REACH = 3.0  # the deviation of the start along its first axis
 
@@ -28,22 +28,22 @@ def fit_umap(rows: Matrix, seed: Any = 0, **options: Any) -> tuple[UMAPModel, Ar
     one_hot = settings.one_hot_columns(rows.shape[1])
     stages = []
     if one_hot.all():
-        space = Space(len(one_hot), "dice")
+        space = UMAPSpace(len(one_hot), "dice")
     elif one_hot.any():
         numbers, levels = split_columns(rows, one_hot)
         numeric, by_numbers = embed(
-            numbers, fit_space(numbers, settings.metric, settings.pca_components), settings, rng
+            numbers, fit_umap_space(numbers, settings.metric, settings.pca_components), settings, rng
         )
-        categorical, by_levels = embed(levels, Space(levels.shape[1], "dice"), settings, rng)
+        categorical, by_levels = embed(levels, UMAPSpace(levels.shape[1], "dice"), settings, rng)
         stages, rows = [numeric, categorical], np.hstack([by_numbers, by_levels])
-        space = Space(rows.shape[1], "euclidean")
+        space = UMAPSpace(rows.shape[1], "euclidean")
     else:
-        space = fit_space(rows, settings.metric, settings.pca_components)
+        space = fit_umap_space(rows, settings.metric, settings.pca_components)
     last, encoded = embed(rows, space, settings, rng)
     return UMAPModel(one_hot, (*stages, last)), encoded
 
 
-def embed(rows: Matrix, space: Space, settings: UMAPSettings, rng: np.random.Generator) -> tuple[Embedding, Array]:
+def embed(rows: Matrix, space: UMAPSpace, settings: UMAPSettings, rng: np.random.Generator) -> tuple[Embedding, Array]:
     """One run of UMAP on the distinct rows, since duplicates would fill each other's lists of neighbours."""
     points = space.points(rows)
     first, inverse = distinct_rows(points)

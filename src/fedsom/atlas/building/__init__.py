@@ -1,1 +1,0 @@
-"""Making an atlas from a table, and taking more rows into it."""

@@ -1,1 +1,0 @@
-"""An atlas as figures and as the explorer."""

@@ -1,1 +1,0 @@
-"""Atlases from sites that keep their rows, and from other atlases."""

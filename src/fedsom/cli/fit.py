@@ -1,0 +1,119 @@
+"""Commands that read tables and make or change a map."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fedsom.base.progress import log
+from fedsom.cli.options import (
+    AsJson,
+    Clusters,
+    ImageShape,
+    MapFile,
+    MapOutput,
+    Seed,
+    Shape,
+    Site,
+    check_outputs,
+    map_options,
+    open_map,
+    option,
+)
+from fedsom.cli.table_options import Data, reads_table, table_of
+from fedsom.cli.terminal import answer
+
+if TYPE_CHECKING:
+    from fedsom.atlas.estimator import Atlas
+
+
+def demo(
+    context: typer.Context,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FOLDER", help="Where to write.")] = Path(
+        "fedsom-demo"
+    ),
+) -> None:
+    """Run the whole job on handwritten digits."""
+    from fedsom.cli.demo import run_demo
+
+    program = context.find_root().command
+    run_demo(output, lambda words: program.main(words, "fedsom", standalone_mode=False))
+
+
+@reads_table(columns=True)
+def inspect(
+    data: Data, reading: dict[str, Any], site: Site = None, image_shape: ImageShape = None, as_json: AsJson = False
+) -> None:
+    """Say how each column will be read, and what looks wrong."""
+    from fedsom.fitting.options import table_of_images
+    from fedsom.tables.inspection import inspect_table
+
+    answer(inspect_table(table_of_images(table_of(data, reading | {"site": site}), image_shape)), as_json)
+
+
+@reads_table(columns=True)
+def fit(
+    data: Data,
+    output: MapOutput,
+    reading: dict[str, Any],
+    shape: Shape = None,
+    clusters: Clusters = None,
+    encoder: Annotated[str | None, option("By default, auto.", metavar="auto|none|pca|umap|image|neural|spml")] = None,
+    image_shape: ImageShape = None,
+    seed: Seed = None,
+    assignments: Annotated[Path | None, option("Write each row's id, node and cluster.", metavar="OUT.csv")] = None,
+    config: Annotated[Path | None, option("Further options, as tune writes them.", metavar="FILE.toml")] = None,
+    n_sites: Annotated[int | None, option("Train as this many random sites would.", metavar="N")] = None,
+    site: Site = None,
+    like: Annotated[Path | None, option("Reuse this map's schema, scaler and encoder.", metavar="MAP")] = None,
+    no_rows: Annotated[bool, option("Keep only what a site would share.", "--no-rows")] = False,
+    min_count: Annotated[
+        int | None, option("With --no-rows: the fewest rows behind a figure (5).", metavar="N")
+    ] = None,
+    epsilon: Annotated[float | None, option("With --no-rows: the privacy budget (8).", metavar="E")] = None,
+    no_noise: Annotated[bool, option("With --no-rows: the count rule, with no guarantee.", "--no-noise")] = False,
+    unit: Annotated[str | None, option("With --no-rows: whom the guarantee protects.", metavar="COLUMN")] = None,
+    public_rows: Annotated[bool, option("With --no-rows: an encoder may hold rows.", "--public-rows")] = False,
+    scheduler: Annotated[str | None, option("A Dask cluster whose workers read the files.", metavar="ADDRESS")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a map of a table."""
+    from fedsom.atlas.config import merge_options
+    from fedsom.atlas.estimator import Atlas, load
+    from fedsom.cli.rows import write_csv
+    from fedsom.integrations.cluster import read_on
+
+    check_outputs([output, assignments], [*data, config, like])
+    flags = map_options(shape, clusters, seed) | {
+        "encoder": encoder,
+        "image_shape": image_shape,
+        "n_sites": n_sites,
+        "like": like and load(like),
+        "keep_rows": not no_rows,
+        "min_count": min_count,
+        "public_rows": public_rows,
+        "epsilon": epsilon,
+        "noise": not no_noise,
+        "unit": unit,
+    }
+    atlas = Atlas(**merge_options(config, flags))
+    with read_on(scheduler, table_of(data, reading | {"site": site})) as table:
+        atlas.fit(table).save(output)
+    if assignments is not None:
+        write_csv(atlas.assignment_batches(), assignments)
+    announce_map(atlas, output, as_json)
+
+
+def announce_map(atlas: "Atlas", output: Path, as_json: bool) -> None:
+    answer(atlas.overview(), as_json)
+    log.info(f"Wrote {output}. To look at it: fedsom report {output} -o {output.with_suffix('.html')}")
+
+
+def info(map_file: MapFile, as_json: AsJson = False) -> None:
+    """Show a map's clusters, and how far to trust it."""
+    from fedsom.query.overview import overview
+
+    answer(overview(open_map(map_file)), as_json)
+
+
+COMMANDS = (demo, inspect, fit, info)

@@ -1,0 +1,57 @@
+"""Commands that judge rows by a saved map."""
+
+from typing import Annotated, Any
+
+import typer
+
+from fedsom.base.progress import log
+from fedsom.cli.options import (
+    AsJson,
+    CsvOutput,
+    MapFile,
+    check_outputs,
+    open_map,
+)
+from fedsom.cli.table_options import Data, reads_table, table_of
+from fedsom.cli.terminal import answer, plain
+
+
+@reads_table()
+def place(
+    map_file: MapFile,
+    data: Data,
+    reading: dict[str, Any],
+    output: CsvOutput = None,
+    false_alarms: Annotated[float, typer.Option(help="The share of ordinary rows to call unfamiliar.")] = 0.02,
+    as_json: AsJson = False,
+) -> None:
+    """Give each new row a cluster, a label and a verdict."""
+    from fedsom.cli.rows import print_json, write_csv
+    from fedsom.query.place import Placement
+
+    check_outputs([output], [map_file, *data])
+    placement = Placement(open_map(map_file), table_of(data, reading), false_alarms)
+    triage = placement.triage()
+    if output is not None:
+        write_csv(placement.batches(), output)
+        answer(triage, as_json)
+    elif as_json:
+        print_json(plain(triage), "rows", placement.batches())
+    else:
+        write_csv(placement.batches(), None)
+        for line in str(triage).splitlines():
+            log.info(line)
+
+
+@reads_table()
+def evaluate(map_file: MapFile, data: Data, reading: dict[str, Any], as_json: AsJson = False) -> None:
+    """Score a map: its errors, and NMI, ARI and purity."""
+    from fedsom.query import evaluate as evaluating
+
+    answer(evaluating.evaluate(open_map(map_file), table_of(data, reading)), as_json)
+
+
+COMMANDS = (
+    place,
+    evaluate,
+)

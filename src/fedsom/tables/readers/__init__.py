@@ -1,0 +1,1 @@
+"""Files, frames and arrays as chunks of a table."""

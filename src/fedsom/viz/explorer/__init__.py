@@ -1,0 +1,1 @@
+"""The explorer: one HTML page, and the scripts and styles that go into it."""

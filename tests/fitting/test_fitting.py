@@ -136,12 +136,12 @@ def test_auto_says_what_it_picked(caplog):
     assert "Encoder: umap, because" in caplog.text
 
 
-def test_spml_shows_subgroups_and_is_scored_on_labels_that_it_never_saw(monkeypatch, caplog):
+def test_spml_shows_subgroups_and_learns_from_every_label(monkeypatch, caplog):
     labels, seen, fit = np.where(np.arange(600) % 5, np.where(Y < 2, "good", "bad"), None), [], SPML.fit
     monkeypatch.setattr(SPML, "fit", lambda self, rows, y: seen.append((y >= 0).sum()) or fit(self, rows, y))
     atlas = Atlas("spml", n_clusters=5).fit(X, labels)
     assert adjusted_rand_score(Y, atlas.clusters_) > 0.95
-    assert 400 < seen[0] < 440
+    assert seen == [480]
     assert atlas.explain("label:good").differences[0].column in "012345"
     atlas.evaluate(X, labels)
     assert "flatter" in caplog.text

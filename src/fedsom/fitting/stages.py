@@ -14,7 +14,7 @@ from fedsom.fitting.assignment import NodeAssignment, StreamedRows
 from fedsom.fitting.encoding import encoder_name, fit_pipeline
 from fedsom.fitting.map_stage import cluster_count, fit_hierarchy, fit_node_map
 from fedsom.fitting.options import FitOptions
-from fedsom.fitting.supervision import hidden_from_metric, without_unlabelled_mark
+from fedsom.fitting.supervision import without_unlabelled_mark
 from fedsom.fitting.verdict_stage import with_verdicts
 from fedsom.model.batches import Batch, table_for_schema
 from fedsom.model.metadata import RowMetadata
@@ -150,9 +150,7 @@ def scanned_rows(schema: Schema, scan: TableScan, table: Table) -> Batch:
 
 def fit_encoder(schema: Schema, training: TrainingRows, options: FitOptions) -> tuple[FeaturePipeline, Matrix]:
     """The pipeline, and the encoding of the distinct training rows."""
-    labels = training.row_labels
-    labels = np.where(hidden_from_metric(labels), -1, labels)
-    return fit_pipeline(schema, training.rows, labels, options, training.row_sites)
+    return fit_pipeline(schema, training.rows, training.row_labels, options, training.row_sites)
 
 
 def fit_map(

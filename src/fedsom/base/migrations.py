@@ -46,7 +46,8 @@ def _rewrite(value: Any, step: Callable[[Stored], Stored]) -> Any:
 
 
 def _to_format_2(old: Stored) -> Stored:
-    kind: str = _TYPES_RENAMED_IN_2.get(old["type"], old["type"])
+    old_kind: str = old["type"]
+    kind = _TYPES_RENAMED_IN_2.get(old_kind, old_kind)
     if kind == "Space":  # UMAP's inner space had the same name as the pipeline
         kind = "FeaturePipeline" if "schema" in old else "UMAPSpace"
     renamed = _FIELDS_RENAMED_IN_2.get(kind, {})

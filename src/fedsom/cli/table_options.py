@@ -20,6 +20,10 @@ def _reading(
     label: Annotated[str | None, option("The column of labels, such as the family.", metavar="COLUMN")] = None,
     id: Annotated[str | None, option("The column that names each row.", metavar="COLUMN")] = None,
     where: Annotated[list[str] | None, option("Keep only these rows. May be repeated.", metavar="COLUMN=VALUE")] = None,
+    drop: Annotated[list[str] | None, option("Leave these columns out. Takes * patterns.", metavar="COLUMN")] = None,
+    keep: Annotated[list[str] | None, option("Use only these columns. Takes * patterns.", metavar="COLUMN")] = None,
+    sets: Annotated[list[str] | None, option("Pool these columns into a set of items.", metavar="COLUMN")] = None,
+    unlabelled: Annotated[list[str] | None, option('A label that means "no label".', metavar="VALUE")] = None,
     header: Annotated[bool | None, option("Whether the first row names the columns.", "--header/--no-header")] = None,
     separator: Annotated[str | None, option("What separates cells: one character, or tab.")] = None,
     decimal: Annotated[str | None, option("The decimal mark.", metavar=".|,")] = None,
@@ -29,7 +33,6 @@ def _reading(
 
 
 def _columns(
-    drop: Annotated[list[str] | None, option("Leave a column out. May be repeated.", metavar="COLUMN")] = None,
     categorical: Annotated[list[str] | None, option("Read a column as categories.", metavar="COLUMN")] = None,
     numeric: Annotated[list[str] | None, option("Read a column as numbers.", metavar="COLUMN")] = None,
     scale: Annotated[str | None, option("How numbers are scaled.", metavar="auto|standard|nonzero|common|none")] = None,

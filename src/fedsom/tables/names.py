@@ -1,5 +1,6 @@
 """Column names: making them distinct, and knowing one again when it is spelt another way."""
 
+import fnmatch
 import re
 import unicodedata
 from collections import Counter
@@ -51,6 +52,39 @@ def find_column(name: str, names: Collection[str], where: str) -> str:
     if found not in names:
         raise FedsomError(f"There is no column {name!r} in {where}. {suggestion(name, names)}")
     return found
+
+
+def matching_columns(pattern: str, names: Collection[str]) -> tuple[str, ...]:
+    """The columns that a name, a pattern with * or a list of both with commas stands for. There may be none."""
+    return tuple(dict.fromkeys(name for item in _items(pattern, names) for name in _matches(item, names)))
+
+
+def find_columns(pattern: str, names: Collection[str], where: str) -> tuple[str, ...]:
+    """As `matching_columns`, but an item that stands for no column is an error."""
+    for item in _items(pattern, names):
+        if not _matches(item, names):
+            raise FedsomError(f"There is no column {item!r} in {where}. {suggestion(item, names)}")
+    return matching_columns(pattern, names)
+
+
+def _items(pattern: str, names: Collection[str]) -> list[str]:
+    """A comma separates items, unless it is part of a column's name."""
+    if "," not in pattern or respelt([pattern], names)[0] in names:
+        return [pattern]
+    return [item.strip() for item in pattern.split(",")]
+
+
+def _matches(item: str, names: Collection[str]) -> list[str]:
+    """A column with this very name goes before any that its * would match."""
+    spelling = respelt([item], names)[0]
+    if spelling in names:
+        return [spelling]
+    if "*" not in item:
+        return []
+    # Only * is special, since ? and [ are common in names.
+    escaped = re.sub(r"[?\[]", r"[\g<0>]", item)
+    matcher = re.compile(fnmatch.translate(escaped), re.IGNORECASE)
+    return [name for name in names if matcher.match(name)]
 
 
 def sounds_like_id(name: str) -> bool:

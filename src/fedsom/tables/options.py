@@ -3,12 +3,11 @@
 import codecs
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import chain
 
 from fedsom.base.errors import FedsomError, check_choice, check_count
-from fedsom.tables.names import find_column, loose, respelt, sounds_like_id
+from fedsom.tables.names import find_column, find_columns, loose, matching_columns, sounds_like_id
 
 SCALES = ("auto", "standard", "nonzero", "common", "none")
 
@@ -24,6 +23,8 @@ class Reading:
     sheet: str | None = None
     as_text: tuple[str, ...] = ()  # columns to keep as written, so that id 007 is not the number 7
     known: tuple[str, ...] = ()  # names that a header is likely to hold
+    sets: tuple[str, ...] = ()  # names and patterns of columns that hold sets; rows may then differ in length
+    records: bool = False  # whether the rows are for a map of file records, to which any other file is a sample
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, (None, ".", ","))
@@ -35,7 +36,18 @@ class Reading:
             raise FedsomError(f"{self.encoding!r} is not an encoding. Try utf-8, cp1252 or shift_jis.") from None
 
     def text_positions(self, names: tuple[str, ...]) -> frozenset[int]:
-        return _text_positions(self.as_text, names)
+        """The columns whose cells are kept as they were written."""
+        return _text_positions(self.as_text, names) | self.set_positions(names)
+
+    def set_positions(self, names: tuple[str, ...]) -> frozenset[int]:
+        """The columns that were said to hold sets."""
+        return _matching_positions(self.sets, names)
+
+
+@lru_cache(8)
+def _matching_positions(patterns: tuple[str, ...], names: tuple[str, ...]) -> frozenset[int]:
+    matched = {name for pattern in patterns for name in matching_columns(pattern, names)}
+    return frozenset(position for position, name in enumerate(names) if name in matched)
 
 
 @lru_cache(8)
@@ -58,6 +70,11 @@ class ColumnOptions:
     integers_as_categories: bool = False
     max_sparsity: float = 1.0
     image_shape: tuple[int, ...] = ()
+    keep: tuple[str, ...] = ()  # if there are any, no other column is a feature
+    sets: dict[str, tuple[str, ...]] = field(default_factory=dict)  # for each set, the columns that are pooled in it
+    unlabelled: tuple[str, ...] = ()  # labels that mean "no label"
+    time: str | None = None
+    unit: str | None = None  # whom a row is about, where one person or sample has several rows
 
     def __post_init__(self) -> None:
         check_choice("scale", self.scale, SCALES)
@@ -72,18 +89,50 @@ class ColumnOptions:
 
     @property
     def naming(self) -> tuple[str, ...]:
-        """The columns that name rows."""
-        return tuple(name for name in (self.label, self.id, self.site) if name is not None)
+        """The columns that name or date rows. They are never features."""
+        names = (self.label, self.id, self.site, self.time, self.unit)
+        return tuple(dict.fromkeys(name for name in names if name is not None))
 
     def resolved(self, columns: Sequence[str], where: str) -> "ColumnOptions":
-        """With each name spelt as in `columns`."""
+        """With each name spelt as in `columns`, and each pattern replaced by the columns that it matches.
+
+        A set of one column takes that column's name. A set of several keeps its pattern as its name.
+        """
 
         def one(name: str | None) -> str | None:
             return None if name is None else find_column(name, columns, where)
 
-        def many(names: tuple[str, ...]) -> tuple[str, ...]:
-            listed = (name.split(",") if respelt([name], columns)[0] not in columns else [name] for name in names)
-            return tuple(find_column(name, columns, where) for name in chain.from_iterable(listed))
+        def many(patterns: tuple[str, ...]) -> tuple[str, ...]:
+            known = set(columns)
+            found: list[str] = []
+            for pattern in patterns:
+                found += [pattern] if pattern in known else find_columns(pattern, columns, where)
+            return tuple(dict.fromkeys(found))
 
-        named = replace(self, label=one(self.label), id=one(self.id), site=one(self.site))
-        return replace(named, drop=many(self.drop), categorical=many(self.categorical), numeric=many(self.numeric))
+        def features(patterns: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(name for name in many(patterns) if name not in named.naming)
+
+        named = replace(
+            self,
+            label=one(self.label),
+            id=one(self.id),
+            site=one(self.site),
+            time=one(self.time),
+            unit=one(self.unit),
+        )
+        drop = many(self.drop)
+        sets = {}
+        for pattern, patterns in self.sets.items():
+            pooled = tuple(name for name in features(patterns) if name not in drop)
+            if not pooled:
+                raise FedsomError(f"--sets {pattern} matches only columns that are dropped or that name rows.")
+            is_one_column = len(pooled) == 1 and "*" not in pattern
+            sets[pooled[0] if is_one_column else pattern] = pooled
+        return replace(
+            named,
+            drop=drop,
+            keep=many(self.keep),
+            sets=sets,
+            categorical=many(self.categorical),
+            numeric=many(self.numeric),
+        )

@@ -108,8 +108,12 @@ class Table:
         known, as_text = tuple(known) or self.reading.known, (*self.reading.as_text, *as_text)
         return replace(self, reading=replace(self.reading, known=known, as_text=as_text))
 
+    def for_records(self) -> "Table":
+        """The same table, read for a map of file records: a file that holds no table is then a sample."""
+        return replace(self, reading=replace(self.reading, records=True))
+
     def with_roles(self, **roles: Any) -> "Table":
-        """`label`, `id` or `site`, each as the name of a column or as a value for each row."""
+        """`label`, `id`, `site`, `time` or `unit`, each as the name of a column or as a value for each row."""
         table = self
         for role, values in roles.items():
             if values is None:
@@ -156,7 +160,12 @@ def read_table(
     label: str | int | None = None,
     id: str | int | None = None,
     site: str | int | None = None,
+    time: str | int | None = None,
+    unit: str | int | None = None,
     drop: Iterable[str | int] = (),
+    keep: Iterable[str | int] = (),
+    sets: Iterable[str | int] = (),
+    unlabelled: Any = (),
     where: Mapping[str, Any] | None = None,
     categorical: Iterable[str | int] = (),
     numeric: Iterable[str | int] = (),
@@ -174,7 +183,11 @@ def read_table(
     Parameters
     ----------
     label, id, site : the columns that name rows. They are never features.
-    drop : columns to leave out.
+    time : the column that dates each row.
+    unit : the column that says whom a row is about, where one person or sample has several rows.
+    drop, keep : columns to leave out, or the only ones to be features. Both take patterns with *.
+    sets : columns whose cells are sets of items. The columns that one pattern matches are pooled into one set.
+    unlabelled : labels that mean "no label".
     where : keep only the rows where each of these columns has this value, or one of these values.
     categorical, numeric : columns to read so, whatever they look like.
     scale : "auto" takes the log of heavy tails before a z-score, and keeps pixels and embeddings on their one scale.
@@ -187,15 +200,19 @@ def read_table(
     conditions = tuple((str(name), value) for name, values in (where or {}).items() for value in _names(values))
     options = ColumnOptions(
         drop=_names(drop),
+        keep=_names(keep),
+        sets={pattern: (pattern,) for pattern in _names(sets)},
+        unlabelled=_names(unlabelled),
         categorical=_names(categorical),
         numeric=_names(numeric),
         scale=scale,
         integers_as_categories=integers_as_categories,
         max_sparsity=max_sparsity,
     )
-    reading = Reading(header, separator, decimal, encoding, sheet, (*options.categorical, *dict(conditions)))
+    as_text = (*options.categorical, *dict(conditions))
+    reading = Reading(header, separator, decimal, encoding, sheet, as_text, sets=tuple(options.sets))
     table = replace(as_table(source), reading=reading, options=options, where=conditions)
-    return table.with_roles(label=label, id=id, site=site)
+    return table.with_roles(label=label, id=id, site=site, time=time, unit=unit)
 
 
 def as_table(source: Any) -> Table:

@@ -49,6 +49,28 @@ def test_the_environment_caps_threads(monkeypatch):
     assert threads.thread_count() == 1
 
 
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "20000 100000\n"}, 1),
+        ({"cpu.max": "max 100000\n"}, 300),
+        ({"cpu/cpu.cfs_quota_us": "400000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 4),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 300),
+        ({}, 300),
+    ],
+)
+def test_a_containers_quota_caps_threads(files, expected, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
+    monkeypatch.setattr(threads.os, "sched_getaffinity", lambda _: range(300), raising=False)
+    for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    assert threads.thread_count() == expected
+
+
 @pytest.fixture
 def two_threads(monkeypatch):
     monkeypatch.setattr(threads, "thread_count", lambda: 2)

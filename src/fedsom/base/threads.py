@@ -1,12 +1,14 @@
 """Threads over blocks of work. Kernels release the GIL, so plain threads use every core."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -14,16 +16,41 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 R = TypeVar("R")
 
-# In multiply-adds. Less than the first is not worth waking a thread; more than the second delays Ctrl-C.
-_MIN_WORK, _MAX_WORK = 5_000_000, 2_000_000_000
+# Work is counted in multiply-adds.
+_MIN_WORK = 5_000_000  # less is not worth waking a thread
+_BLOCK_WORK = 50_000_000  # a thread with more gets it in several blocks, so that one that ends early can help another
+_MAX_BLOCKS_FOR_BALANCE = 4  # for each thread
+_MAX_WORK = 2_000_000_000  # a longer block delays Ctrl-C
+_TILE_ROWS = 32  # kernels take rows this many at a time
+
+_CGROUP = Path("/sys/fs/cgroup")
+# The files that hold a container's CPU time and the period in which it may be spent, in cgroup v2 and in v1.
+_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
+
 _working = ContextVar("working", default=False)
 
 
 def thread_count() -> int:
-    """The cores that this process may use, capped by OMP_NUM_THREADS or NUMBA_NUM_THREADS."""
+    """The cores that this process may use, capped by a container's CPU quota, OMP_NUM_THREADS and NUMBA_NUM_THREADS."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    caps = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
-    return max(1, min([cores, *(int(cap) for cap in caps if cap.isdigit())]))
+    limits = [cores, _quota_cores(_CGROUP) or cores]
+    for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
+        setting = os.environ.get(name, "")
+        if setting.isdecimal():
+            limits.append(int(setting))
+    return max(1, min(limits))
+
+
+@cache
+def _quota_cores(cgroup: Path) -> int | None:
+    """A container's CPU quota, rounded up to whole cores, or None without one."""
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # no such file, or the quota is "max"
+            words = " ".join((cgroup / name).read_text() for name in names).split()
+            quota, period = map(int, words)
+            if quota > 0:
+                return math.ceil(quota / period)
+    return None
 
 
 @cache
@@ -36,9 +63,11 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`function` of each item, in order. Of several errors, the earliest item's is raised.
 
     The caller works too, and never waits for a thread that has not begun. A nested call runs in its caller's thread.
+    Every thread sees the caller's context variables.
     """
     items = list(items)
-    if len(items) < 2 or _working.get() or (threads := thread_count()) == 1:
+    threads = 1 if len(items) < 2 or _working.get() else thread_count()
+    if threads == 1:
         return [function(item) for item in items]
     results: dict[int, R] = {}
     errors: dict[int, BaseException] = {}
@@ -56,7 +85,7 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
             _working.reset(token)
 
     pool = _pool(threads - 1, os.getpid())
-    helpers = [pool.submit(work) for _ in range(min(threads, len(items)) - 1)]
+    helpers = [pool.submit(copy_context().run, work) for _ in range(min(threads, len(items)) - 1)]
     work()
     for helper in helpers:
         if not helper.cancel():
@@ -68,11 +97,15 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
 def over_blocks(function: Callable[[slice], R], n_rows: int, work_per_row: float, most_rows: int = 2**31) -> list[R]:
     """`function` of consecutive slices of `n_rows` rows, sized to keep all threads busy."""
-    work, n_blocks = n_rows * work_per_row, 1
+    work = n_rows * work_per_row
+    n_blocks = 1
     if work >= _MIN_WORK:
         threads = thread_count()
-        n_blocks = threads * int(1 + min(3, work // 5e7) + work // (_MAX_WORK * threads))
-    size = max(1, min(most_rows, -(-n_rows // (16 * n_blocks)) * 16))
+        for_balance = min(_MAX_BLOCKS_FOR_BALANCE, 1 + work // _BLOCK_WORK)
+        for_interrupts = work // (_MAX_WORK * threads)
+        n_blocks = threads * int(for_balance + for_interrupts)
+    whole_tiles = _TILE_ROWS * math.ceil(n_rows / (_TILE_ROWS * n_blocks))
+    size = max(1, min(most_rows, whole_tiles))
     return in_threads(function, (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)))
 
 

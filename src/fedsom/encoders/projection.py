@@ -1,49 +1,103 @@
 """A fitted linear map: what PCA and SPML store in an atlas."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
 
-from fedsom.base.archive import expect
+from fedsom.base.archive import expect, expect_indices
 from fedsom.base.errors import FedsomError, check_count
-from fedsom.base.matrices import Array, Matrix, blocks, sample_positions
+from fedsom.base.matrices import Floats, Indices, Matrix, blocks, sample_positions
 from fedsom.base.pca import principal_axes
 
-_SAMPLE_CELLS = 2**23
+_SAMPLE_CELLS = 2**23  # stored values that PCA reads: 64 MB in float64
+_MIN_SAMPLE_ROWS = 4000  # however wide the rows are, the sample must far outnumber the axes
+_BLOCK_CELLS = 2**18  # a block in float64 then stays in the processor's cache
+_FAINTEST_AXIS = 1e-4  # of the first axis's deviation; whitening must not magnify rounding noise
+_MAX_USED_SHARE = 0.5  # of the columns; above it, picking them out of each batch costs more than it saves
 
 
 @dataclass(frozen=True)
 class Projection:
-    """`(row - mean) @ components.T`"""
+    """`(row[columns] - mean) @ components.T`"""
 
-    mean: Array  # (d,)
-    components: Array  # (k, d)
+    mean: Floats  # (columns,)
+    components: Floats  # (axes, columns)
+    columns: Indices | None = None  # (columns,) those of a row that are read; None for all
+    n_columns: int | None = None  # of a row, where only some are read
 
     def __post_init__(self) -> None:
         expect(self.components.ndim == 2 and self.mean.shape == self.components.shape[1:], "a mean per column")
+        expect((self.columns is None) == (self.n_columns is None), "chosen columns along with the number of all")
+        if self.columns is not None:
+            expect(self.columns.shape == self.mean.shape, "a position per column")
+            expect_indices(self.columns, self.width, "columns")
 
     @property
     def holds_rows(self) -> bool:
         return False
 
-    def transform(self, rows: Matrix) -> Array:
-        """In float64, so that the float32 result does not depend on the other rows of the batch."""
+    @property
+    def width(self) -> int:
+        """The number of columns in the rows that it takes."""
+        return len(self.mean) if self.n_columns is None else self.n_columns
+
+    def transform(self, rows: Matrix) -> Floats:
+        """Project rows. It works in float64, so that the float32 result does not depend on the rest of the batch."""
+        if self.columns is not None:
+            rows = rows[:, self.columns]
         encoded = np.empty((rows.shape[0], len(self.components)), np.float32)
         axes = np.ascontiguousarray(self.components.T, np.float64)
-        for at in blocks(rows, 2**18):
-            part = rows[at]
-            encoded[at] = (part - self.mean) @ axes if isinstance(part, np.ndarray) else part @ axes - self.mean @ axes
+        for block in blocks(rows, _BLOCK_CELLS):
+            if isinstance(rows, np.ndarray):
+                encoded[block] = (rows[block] - self.mean) @ axes
+            else:  # centring sparse rows would fill them
+                encoded[block] = rows[block] @ axes - self.mean @ axes
         return encoded
 
+    def full_components(self) -> Floats:
+        """The components as (axes, width), with zeros in the columns that are not read."""
+        if self.columns is None:
+            return self.components
+        components = np.zeros((len(self.components), self.width))
+        components[:, self.columns] = self.components
+        return components
 
-def fit_pca(rows: Matrix, n_components: int, weights: Array | None = None, whiten: float = 0.0) -> Projection:
+
+def used_columns(rows: Matrix) -> Indices | None:
+    """The columns in which sparse rows have a value. None if the rows are dense, or use most of their columns."""
+    if isinstance(rows, np.ndarray):
+        return None
+    columns = np.unique(rows.indices[rows.data != 0])
+    return columns if 0 < len(columns) <= _MAX_USED_SHARE * rows.shape[1] else None
+
+
+def fit_pca(rows: Matrix, n_components: int, weights: Floats | None = None, whiten: float = 0.0) -> Projection:
     """PCA on a bounded sample. Each axis is divided by its deviation to the power `whiten`."""
     check_count("n_components", n_components)
     if not (isinstance(whiten, Real) and 0 <= whiten <= 1):
         raise FedsomError(f"whiten must be a number from 0 to 1; got {whiten!r}.")
-    size = max(4000, _SAMPLE_CELLS * rows.shape[0] // max(rows.size, 1))
-    at = sample_positions(rows.shape[0], size, np.random.default_rng(0))
-    mean, axes, deviations = principal_axes(rows[at], n_components, None if weights is None else weights[at])
-    floor = deviations[0] * 1e-4 or 1.0
-    return Projection(mean, axes / np.maximum(deviations, floor)[:, None] ** whiten)
+    sample = _sample(rows)
+    sample_weights = None if weights is None else weights[sample]
+    mean, axes, deviations = principal_axes(rows[sample], n_components, sample_weights)
+    floor = deviations[0] * _FAINTEST_AXIS or 1.0
+    scales = np.maximum(deviations, floor) ** whiten
+    return Projection(mean, axes / scales[:, None])
+
+
+def fit_compact_pca(rows: Matrix, n_components: int, weights: Floats | None = None, whiten: float = 0.0) -> Projection:
+    """As `fit_pca`, but where most columns of sparse rows are empty, those get no components."""
+    columns = None if isinstance(rows, np.ndarray) else used_columns(rows[_sample(rows)])
+    if columns is None:
+        return fit_pca(rows, n_components, weights, whiten)
+    sample = _sample(rows)
+    sample_weights = None if weights is None else weights[sample]
+    projection = fit_pca(rows[sample][:, columns], n_components, sample_weights, whiten)
+    return replace(projection, columns=columns, n_columns=rows.shape[1])
+
+
+def _sample(rows: Matrix) -> Indices:
+    """The positions of the rows that PCA reads: always the same ones."""
+    n_rows = rows.shape[0]
+    size = max(_MIN_SAMPLE_ROWS, _SAMPLE_CELLS * n_rows // max(rows.size, 1))
+    return sample_positions(n_rows, size, np.random.default_rng(0))

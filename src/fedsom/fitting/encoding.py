@@ -1,114 +1,146 @@
 """Choosing and fitting the encoder."""
 
 import copy
-import inspect
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fedsom import encoders
 from fedsom.base.errors import FedsomError, listing
-from fedsom.base.matrices import Array, Matrix
+from fedsom.base.matrices import Floats, Indices, Matrix
 from fedsom.base.progress import log
-from fedsom.encoders.projection import fit_pca
+from fedsom.encoders.foreign import fit_foreign, needs_labels
+from fedsom.encoders.interface import EncoderInput, FittedEncoder
+from fedsom.encoders.registry import encoder_entry, name_of_transformer
 from fedsom.fitting.options import FitOptions
-from fedsom.model.pipeline import FeaturePipeline, ForeignModel
+from fedsom.model.pipeline import FeaturePipeline
 from fedsom.tables.schema import Schema
 
-PCA_WIDTH = 64
+_MAX_PLAIN_WIDTH = 128  # up to here, PCA would not even halve the features
 _ROWS_FOR_UMAP = range(500, 150_000)  # fewer rows show no manifold; more take minutes where PCA takes seconds
-CLASSES = {"umap": "UMAPEncoder", "image": "ImageEncoder", "neural": "NeuralEncoder", "spml": "SPML"}
+_MIN_COLUMNS_FOR_UMAP = 24  # fewer columns may share a scale by chance
 
 
-def encoder_name(schema: Schema, n_rows: int, recipe: FitOptions) -> str:
-    """The encoder's name, with "auto" decided by the table's columns and size, never by its labels."""
-    if not isinstance(recipe.encoder, str):
-        kind = type(recipe.encoder)
-        ours = {name: short for short, name in CLASSES.items() if kind.__module__.startswith("fedsom.")}
-        return "none" if recipe.encoder is None else ours.get(kind.__name__, kind.__name__)
-    if recipe.encoder != "auto":
-        return recipe.encoder
-    may_hold_rows = recipe.keep_rows or recipe.public_rows
-    if schema.image_shape:
-        name, reason = "image", "the rows are images"
-    elif _is_measured_alike(schema) and n_rows in _ROWS_FOR_UMAP and may_hold_rows:
-        name, reason = "umap", "the columns are on one scale, like pixels or an embedding"
-    elif schema.width > 2 * PCA_WIDTH:
-        name, reason = "pca", f"there are more than {2 * PCA_WIDTH} features"
-    else:
-        name, reason = "none", "the table is narrow enough to map as it is"
-    log.info(f"Encoder: {name}, because {reason}.")
-    return name
+def encoder_name(schema: Schema, n_rows: int, options: FitOptions) -> str:
+    """The encoder's name. That of someone else's transformer is the name of its class."""
+    if options.encoder == "auto":
+        name, reason = _automatic_encoder(schema, n_rows, options)
+        log.info(f"Encoder: {name}, because {reason}.")
+        return name
+    return _registered_name(options.encoder) or type(options.encoder).__name__
+
+
+def learns_from_labels(options: FitOptions) -> bool:
+    """Whether this fit will show the labels to its encoder. "auto" never does."""
+    if options.encoder == "auto":
+        return False
+    name = _registered_name(options.encoder)
+    return needs_labels(options.encoder) if name is None else encoder_entry(name).uses_labels
+
+
+def check_images(name: str, schema: Schema) -> None:
+    """Refuse an encoder of images for rows that have no shape."""
+    if encoder_entry(name).needs_images and not schema.image_shape:
+        raise FedsomError(f"The {name} encoder needs the shape of the images, such as --image-shape 28x28.")
 
 
 def fit_pipeline(
-    schema: Schema, rows: Matrix, labels: Array, recipe: FitOptions, sites: Array | None = None
+    schema: Schema,
+    rows: Matrix,
+    labels: Indices,
+    options: FitOptions,
+    sites: Indices | None = None,
+    weights: Floats | None = None,
 ) -> tuple[FeaturePipeline, Matrix]:
-    """The space, and the encoding of these distinct rows. Only SPML sees `labels`, which are codes or -1."""
-    if recipe.like is not None:
-        return recipe.like, recipe.like.encode(rows)
-    name, options = encoder_name(schema, rows.shape[0], recipe), dict(recipe.encoder_options)
-    if name == "spml" and len(np.unique(labels[labels >= 0])) < 2:
-        raise FedsomError("SPML learns from labels, and needs at least two different ones. Name their column: --label")
-    if name == "image" and not schema.image_shape and isinstance(recipe.encoder, str):
-        raise FedsomError("The image encoder needs the shape of the images, such as --image-shape 28x28.")
-    if hasattr(recipe.encoder, "fit"):
-        return _fit_transformer(schema, name, _unfitted(recipe.encoder), rows, labels, sites)
-    if name == "none":
-        return FeaturePipeline(schema), _called(lambda: rows, options, name)
-    if name == "pca":
-        model = _called(
-            lambda n_components=PCA_WIDTH, whiten=0.0: fit_pca(rows, n_components, whiten=whiten), options, name
-        )
-        return FeaturePipeline(schema, name, model), model.transform(rows)
-    if options.get("categorical") is True or (name == "neural" and schema.categories and "categorical" not in options):
-        options["categorical"] = tuple(schema.category_ranges.values())
-    if name == "image" and not (recipe.keep_rows or recipe.public_rows):
-        options.setdefault("umap", False)
-    if name in ("umap", "image") and not recipe.encoder_options:  # the same as below, without importing scikit-learn
-        return _fit_directly(schema, name, rows, recipe.seed, options)
-    options |= {"image_shape": schema.image_shape} if name == "image" else {}
-    transformer = _called(getattr(encoders, CLASSES[name]), {"random_state": recipe.seed, **options}, name)
-    return _fit_transformer(schema, name, transformer, rows, labels, sites)
+    """The pipeline, and the encoding of these distinct rows.
+
+    For each row, `labels` has a code or -1, `sites` a number, and `weights` the count of its copies. An encoder is
+    given only those that it uses.
+    """
+    if options.like is not None:
+        return options.like, options.like.encode(rows)
+    name = encoder_name(schema, rows.shape[0], options)
+    given = EncoderInput(
+        schema,
+        rows,
+        options.seed,
+        may_hold_rows=_may_hold_rows(options),
+        min_count=options.min_count,
+        device=options.device,
+    )
+    if learns_from_labels(options):
+        _check_labels(name, labels)
+        given = replace(given, labels=labels)
+    if _registered_name(options.encoder) is None:
+        fitted = fit_foreign(options.encoder, given, options.encoder_options)
+    else:
+        fitted = _fit_registered(name, replace(given, sites=sites, weights=weights), options)
+    return FeaturePipeline(schema, name, fitted.model), fitted.encoded
+
+
+def _automatic_encoder(schema: Schema, n_rows: int, options: FitOptions) -> tuple[str, str]:
+    """What "auto" means, and why. It is decided by the table's columns and size, never by its labels."""
+    if schema.image_shape:
+        return "image", "the rows are images"
+    if _is_measured_alike(schema) and n_rows in _ROWS_FOR_UMAP and _may_hold_rows(options):
+        return "umap", "the columns are on one scale, like pixels or an embedding"
+    if schema.width > _MAX_PLAIN_WIDTH:
+        return "pca", f"there are more than {_MAX_PLAIN_WIDTH} features"
+    return "none", "the table is narrow enough to map as it is"
 
 
 def _is_measured_alike(schema: Schema) -> bool:
-    return schema.scaler.common and not schema.is_sparse and len(schema.numbers) >= 24 and not schema.categories
+    has_only_dense_numbers = not schema.is_sparse and not schema.categories
+    return has_only_dense_numbers and schema.scaler.common and len(schema.numbers) >= _MIN_COLUMNS_FOR_UMAP
 
 
-def _fit_directly(
-    schema: Schema, name: str, rows: Matrix, seed: int, options: dict[str, Any]
-) -> tuple[FeaturePipeline, Matrix]:
-    from fedsom.encoders.image.training import fit_image
-    from fedsom.encoders.umap.training import fit_umap
-
-    model, encoded = fit_umap(rows, seed) if name == "umap" else fit_image(rows, schema.image_shape, seed, **options)
-    return FeaturePipeline(schema, name, model), encoded
+def _may_hold_rows(options: FitOptions) -> bool:
+    return options.keep_rows or options.public_rows
 
 
-def _fit_transformer(
-    schema: Schema, name: str, transformer: Any, rows: Matrix, labels: Array, sites: Array | None
-) -> tuple[FeaturePipeline, Matrix]:
-    if name not in CLASSES:
-        encoded = ForeignModel.checked(transformer.fit_transform(rows))
-        return FeaturePipeline(schema, name, ForeignModel(transformer)), encoded
-    extras = {"sites": sites} if name == "neural" and sites is not None else {}
-    encoded = transformer.fit_transform(rows, labels if name == "spml" else None, **extras)
-    return FeaturePipeline(schema, name, transformer.model_), np.asarray(encoded)
+def _registered_name(encoder: Any) -> str | None:
+    """From a name, None or a transformer. None for a transformer that is not fedsom's."""
+    if encoder is None:
+        return "none"
+    return encoder if isinstance(encoder, str) else name_of_transformer(encoder)
 
 
-def _unfitted(transformer: Any) -> Any:
-    """A copy, so that the caller's own object is left as it was."""
-    from sklearn.base import clone
+def _check_labels(name: str, labels: Indices) -> None:
+    classes = np.unique(labels[labels >= 0])
+    if len(classes) < 2:
+        raise FedsomError(
+            f"The encoder {name} learns from labels, and needs at least two different ones. Name their column: --label"
+        )
 
-    return clone(transformer) if hasattr(transformer, "get_params") else copy.deepcopy(transformer)
+
+def _fit_registered(name: str, given: EncoderInput, options: FitOptions) -> FittedEncoder:
+    """`encoder_options` win over a transformer's own parameters, and the fit's seed serves where those have none."""
+    entry = encoder_entry(name)
+    _check_option_names(name, options.encoder_options)
+    arguments = dict(options.encoder_options)
+    if hasattr(options.encoder, "get_params"):
+        arguments = options.encoder.get_params() | arguments
+    else:
+        check_images(name, given.schema)
+    own_seed = copy.deepcopy(arguments.pop("random_state", None))  # drawing from a generator would change it
+    given = replace(
+        given,
+        seed=given.seed if own_seed is None else own_seed,
+        sites=given.sites if entry.uses_sites else None,
+        weights=given.weights if entry.uses_weights else None,
+    )
+    return entry.fit(given, arguments)
 
 
-def _called(function: Callable[..., Any], options: dict[str, Any], name: str) -> Any:
-    known = inspect.signature(function).parameters
-    if unknown := sorted(options.keys() - known.keys()):
+def _check_option_names(name: str, encoder_options: dict[str, Any]) -> None:
+    if not encoder_options:  # the list of options may cost an import of scikit-learn
+        return
+    entry = encoder_entry(name)
+    known = list(entry.option_types())
+    if entry.transformer_class is not None:
+        known.append("random_state")
+    unknown = sorted(encoder_options.keys() - set(known))
+    if unknown:
         raise FedsomError(
             f"The encoder {name} has no option {listing(unknown)}. It has: {listing(known, 30) or 'none'}."
         )
-    return function(**options)

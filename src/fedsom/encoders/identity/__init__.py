@@ -1,0 +1,1 @@
+"""No encoder: the map is trained on the features as they are."""

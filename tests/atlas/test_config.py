@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fedsom import Atlas, FedsomError
-from fedsom.atlas.config import read_config, write_config
+from fedsom.atlas.config import merge_options, read_config, write_config
 
 
 def test_what_is_written_is_read_back(tmp_path):
@@ -70,3 +70,39 @@ def test_the_encoder_checks_the_range_of_its_options(tmp_path, line):
     (tmp_path / "a.toml").write_text(f"encoder = 'pca'\n[encoder_options]\n{line}")
     with pytest.raises(FedsomError, match=f"{line.split()[0]} must be"):
         Atlas(**read_config(tmp_path / "a.toml")).fit(np.random.default_rng(0).normal(size=(30, 4)))
+
+
+def config(tmp_path, text):
+    (tmp_path / "c.toml").write_text(text)
+    return tmp_path / "c.toml"
+
+
+def test_options_of_privacy_and_the_device_are_read(tmp_path):
+    path = config(tmp_path, "epsilon = 4\nnoise = true\nunit = 'user'\ndevice = 'cpu'")
+    options = Atlas(**read_config(path)).fit_options()
+    assert (options.epsilon, options.noise, options.unit, options.device) == (4, True, "user", "cpu")
+
+
+@pytest.mark.parametrize(
+    ("text", "flag", "expected"),
+    [
+        ("site_options.min_count = 1", 50, 50),
+        ("min_count = 1", 50, 50),
+        ("site_options.min_count = 7", None, 7),
+        ("min_count = 9\nsite_options.min_count = 1", None, 9),
+    ],
+)
+def test_min_count_has_one_home_and_the_flag_wins(tmp_path, text, flag, expected):
+    merged = merge_options(config(tmp_path, text), {"min_count": flag})
+    assert merged["min_count"] == expected
+    assert "min_count" not in merged.get("site_options", {})
+
+
+@pytest.mark.parametrize(
+    ("flag", "are_kept"),
+    [(None, True), ("umap", True), (["umap"], True), ("pca", False), (["pca"], False), (["umap", "pca"], False)],
+)
+def test_the_options_of_one_encoder_do_not_reach_another(tmp_path, flag, are_kept):
+    path = config(tmp_path, "encoder = 'umap'\nshape = '3x3'\nencoder_options.n_neighbors = 7")
+    merged = merge_options(path, {"encoder": flag})
+    assert (merged["encoder"], merged["shape"], "encoder_options" in merged) == (flag or "umap", "3x3", are_kept)

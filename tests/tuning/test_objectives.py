@@ -67,22 +67,22 @@ def test_no_row_is_on_both_sides_and_every_copy_counts():
 def test_a_sample_covers_a_sorted_table_and_the_map_has_the_size_for_all_of_it():
     holdout = holdout_of(*make_blobs(3000, 4, shuffle=False, random_state=0), sample=90)
     assert (len(holdout.fitted.rows), len(holdout.scored.rows)) == (60, 30)
-    assert set(holdout.scored.labels.codes) == {0, 1, 2}
+    assert set(holdout.scored.metadata.labels.codes) == {0, 1, 2}
     assert holdout.map(holdout.encode(FitOptions("none")), FitOptions()).hierarchy.leaves.size == 17 * 17
 
 
 @pytest.mark.parametrize("encoder", ["none", "umap"])
 def test_a_trial_gives_the_clusters_that_fit_would(encoder):
-    holdout, recipe = holdout_of(*make_blobs(300, 5, cluster_std=4, random_state=0)), FitOptions(encoder, "6x6")
+    holdout, options = holdout_of(*make_blobs(300, 5, cluster_std=4, random_state=0)), FitOptions(encoder, "6x6")
     atlas = Atlas(encoder, "6x6", 7).fit(read_table(holdout.fitted.rows, scale="none"))
-    clusters = holdout.map(holdout.encode(recipe), recipe).clusters(7)
+    clusters = holdout.map(holdout.encode(options), options).clusters(7)
     np.testing.assert_array_equal(clusters, atlas.predict(holdout.scored.rows))
 
 
 def test_nmi_is_scikit_learns_over_the_labelled_rows_at_the_number_of_labels():
     X, y = make_blobs(300, 2, centers=5, cluster_std=3, random_state=0)
     holdout = holdout_of(X, [f"c{label}" if at % 4 else None for at, label in enumerate(y)])
-    mapped, codes = holdout.map(holdout.encode(FitOptions("none")), FitOptions()), holdout.scored.labels.codes
+    mapped, codes = holdout.map(holdout.encode(FitOptions("none")), FitOptions()), holdout.scored.metadata.labels.codes
     expected = normalized_mutual_info_score(codes[codes >= 0], mapped.clusters(5)[codes >= 0])
     assert 0.1 < expected < 0.9
     assert Objective("nmi", holdout, "auto").of_map(mapped) == pytest.approx(expected)

@@ -135,10 +135,10 @@ def test_given_options_stay_and_a_search_with_nothing_left_ends():
 def test_a_failed_trial_is_recorded_and_the_search_goes_on(monkeypatch):
     encode = Holdout.encode
 
-    def refuse_pca(self, recipe):
-        if recipe.encoder == "pca":
+    def refuse_pca(self, options):
+        if options.encoder == "pca":
             raise FedsomError("It diverged.")
-        return encode(self, recipe)
+        return encode(self, options)
 
     monkeypatch.setattr(Holdout, "encode", refuse_pca)
     result = tune(X, **QUICK)
@@ -179,7 +179,7 @@ def test_each_encoder_accepts_the_values_that_are_proposed(encoder):
         ({"objective": "nmi"}, "--label"),
         ({"objective": "nmi", "y": ["same"] * 300}, "at least two kinds"),
         ({"objective": "best"}, "objective must be one of"),
-        ({"encoder": "spml", "y": Y}, "SPML learns from labels"),
+        ({"encoder": "spml", "y": Y}, "spml learns from labels"),
         ({"encoder": ["none", "image"]}, "--image-shape"),
         ({"encoder": "pca", "encoder_options": {"whiten": 9}}, "whiten must be"),
         ({"n_clusters": 1}, "two or more"),
@@ -191,3 +191,9 @@ def test_each_encoder_accepts_the_values_that_are_proposed(encoder):
 def test_mistakes_are_named(options, message):
     with pytest.raises(FedsomError, match=message):
         tune(**{"table": X} | options)
+
+
+def test_a_tuned_federated_map_keeps_the_min_count_that_was_given():
+    results = []
+    tune(X, encoder="none", trials=3, n_sites=2, site_options={"min_count": 9}, callback=results.append)
+    assert {Atlas(**result.options).fit_options().min_count for result in results} == {9}

@@ -52,25 +52,32 @@ def tune(
     options = merge_options(config, map_options(shape, clusters, seed) | flags)
     options |= those_set(objective=objective, trials=trials, minutes=minutes, sample=sample)
     reading |= those_set(site=site)
+    table = table_of(data, reading)
     try:
-        result = tuning.tune(table_of(data, reading), journal=journal, callback=lambda t: t.save(output), **options)
+        result = tuning.tune(table, journal=journal, callback=lambda so_far: so_far.save(output), **options)
     except KeyboardInterrupt:
         if journal.exists():
             log.info(f"Stopped. The best options so far are in {output}. To go on, run the same command.")
         raise
     result.save(output)
     answer(result, as_json)
-    command = ["fedsom", "fit", *map(str, data), *_flags(reading), "--config", str(output), "-o", "map.fsom"]
+    command = ["fedsom", "fit", *map(str, data), *_reading_flags(reading), "--config", str(output), "-o", "map.fsom"]
     log.info(f"Wrote {output}. To use it: {shlex.join(command)}")
 
 
-def _flags(reading: dict[str, Any]) -> list[str]:
-    """As they were typed. They belong to the table, so the config file does not hold them."""
+def _reading_flags(reading: dict[str, Any]) -> list[str]:
+    """The reading options as they were typed. They belong to the table, so the config file does not hold them."""
     words = []
     for name, given in reading.items():
         flag = name.replace("_", "-")
-        for value in given if isinstance(given, list | tuple) else [given]:
-            words += [f"--{'' if value else 'no-'}{flag}"] if isinstance(value, bool) else [f"--{flag}", str(value)]
+        values = given if isinstance(given, list | tuple) else [given]
+        for value in values:
+            if value is True:
+                words.append(f"--{flag}")
+            elif value is False:
+                words.append(f"--no-{flag}")
+            else:
+                words.extend([f"--{flag}", str(value)])
     return words
 
 

@@ -24,6 +24,13 @@ class Model(Protocol):
         """The encoded rows, as float32. A row gets the same encoding whatever its batch."""
 
 
+class RowHoldingModel(Model, Protocol):
+    """A model whose `holds_rows` is true."""
+
+    def without_rows(self, rows: Matrix) -> Model:
+        """The model with these training rows forgotten."""
+
+
 class FittedEncoder(NamedTuple):
     model: Model | None  # None leaves rows as they are
     encoded: Matrix  # (rows, encoded columns) of the training rows

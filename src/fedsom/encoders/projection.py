@@ -14,6 +14,7 @@ _SAMPLE_CELLS = 2**23  # stored values that PCA reads: 64 MB in float64
 _MIN_SAMPLE_ROWS = 4000  # however wide the rows are, the sample must far outnumber the axes
 _BLOCK_CELLS = 2**18  # a block in float64 then stays in the processor's cache
 _FAINTEST_AXIS = 1e-4  # of the first axis's deviation; whitening must not magnify rounding noise
+_MAX_FLOAT64_CELLS = 2**20  # beyond 8 MB, the components would be most of a saved map
 _MAX_USED_SHARE = 0.5  # of the columns; above it, picking them out of each batch costs more than it saves
 
 
@@ -74,26 +75,35 @@ def used_columns(rows: Matrix) -> Indices | None:
 
 def fit_pca(rows: Matrix, n_components: int, weights: Floats | None = None, whiten: float = 0.0) -> Projection:
     """PCA on a bounded sample. Each axis is divided by its deviation to the power `whiten`."""
-    check_count("n_components", n_components)
-    if not (isinstance(whiten, Real) and 0 <= whiten <= 1):
-        raise FedsomError(f"whiten must be a number from 0 to 1; got {whiten!r}.")
     sample = _sample(rows)
     sample_weights = None if weights is None else weights[sample]
-    mean, axes, deviations = principal_axes(rows[sample], n_components, sample_weights)
-    floor = deviations[0] * _FAINTEST_AXIS or 1.0
-    scales = np.maximum(deviations, floor) ** whiten
-    return Projection(mean, axes / scales[:, None])
+    return _principal_projection(rows[sample], n_components, sample_weights, whiten)
 
 
 def fit_compact_pca(rows: Matrix, n_components: int, weights: Floats | None = None, whiten: float = 0.0) -> Projection:
-    """As `fit_pca`, but where most columns of sparse rows are empty, those get no components."""
-    columns = None if isinstance(rows, np.ndarray) else used_columns(rows[_sample(rows)])
-    if columns is None:
-        return fit_pca(rows, n_components, weights, whiten)
+    """As `fit_pca`, but small to store: empty columns get no components, and large components are float32."""
     sample = _sample(rows)
+    sample_rows = rows[sample]
     sample_weights = None if weights is None else weights[sample]
-    projection = fit_pca(rows[sample][:, columns], n_components, sample_weights, whiten)
-    return replace(projection, columns=columns, n_columns=rows.shape[1])
+    columns = used_columns(sample_rows)
+    if columns is None:
+        projection = _principal_projection(sample_rows, n_components, sample_weights, whiten)
+    else:
+        narrow = _principal_projection(sample_rows[:, columns], n_components, sample_weights, whiten)
+        projection = replace(narrow, columns=columns, n_columns=rows.shape[1])
+    if projection.components.size <= _MAX_FLOAT64_CELLS:
+        return projection
+    return replace(projection, components=projection.components.astype(np.float32))
+
+
+def _principal_projection(rows: Matrix, n_components: int, weights: Floats | None, whiten: float) -> Projection:
+    check_count("n_components", n_components)
+    if not (isinstance(whiten, Real) and 0 <= whiten <= 1):
+        raise FedsomError(f"whiten must be a number from 0 to 1; got {whiten!r}.")
+    mean, axes, deviations = principal_axes(rows, n_components, weights)
+    floor = deviations[0] * _FAINTEST_AXIS or 1.0
+    scales = np.maximum(deviations, floor) ** whiten
+    return Projection(mean, axes / scales[:, None])
 
 
 def _sample(rows: Matrix) -> Indices:

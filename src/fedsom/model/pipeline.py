@@ -1,10 +1,12 @@
 """The space that a map lives in. Two maps can be compared or glued only if they share one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Matrix
 from fedsom.encoders.foreign import ForeignModel, needs_labels
+from fedsom.encoders.interface import RowHoldingModel
 from fedsom.encoders.registry import StoredModel, encoder_entry, encoder_names
 from fedsom.tables.schema import Schema
 
@@ -33,6 +35,12 @@ class FeaturePipeline:
         if isinstance(self.encoder, ForeignModel):
             return needs_labels(self.encoder.transformer)
         return self.name in encoder_names() and encoder_entry(self.name).uses_labels
+
+    def without_rows(self, rows: Matrix) -> "FeaturePipeline":
+        """The pipeline with these training rows forgotten. Someone else's transformer cannot be made to forget."""
+        if not self.holds_rows or isinstance(self.encoder, ForeignModel):
+            return self
+        return replace(self, encoder=cast(RowHoldingModel, self.encoder).without_rows(rows))
 
     def check_storable(self) -> None:
         if isinstance(self.encoder, ForeignModel):

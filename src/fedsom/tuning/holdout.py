@@ -1,117 +1,130 @@
 """What every trial of `tune` works on: a sample of the table, split into rows to fit and rows to score."""
 
 import hashlib
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fedsom.base.errors import FedsomError
-from fedsom.base.matrices import Array, Matrix
-from fedsom.clustering.hierarchy import Hierarchy, build_hierarchy
+from fedsom.base.matrices import Indices, Matrix
+from fedsom.clustering.hierarchy import Hierarchy
 from fedsom.federation.simulation import federated_map
-from fedsom.fitting.encoding import fit_pipeline
+from fedsom.fitting.encoding import learns_from_labels
+from fedsom.fitting.map_stage import fit_hierarchy
 from fedsom.fitting.options import FitOptions
-from fedsom.fitting.stages import find_schema, scanned_rows, site_numbers
-from fedsom.model.batches import Batch
+from fedsom.fitting.stages import TrainingRows, find_schema, fit_encoder, fit_map, training_rows
+from fedsom.fitting.supervision import without_unlabelled_mark
 from fedsom.neighbors.distinct import fingerprints, first_occurrences
-from fedsom.som.rows import LocalRows
-from fedsom.som.training import train_map
 from fedsom.tables.categorical import Categorical
-from fedsom.tables.counts import CountTable
 from fedsom.tables.schema import Schema
 from fedsom.tables.table import Table
 
-MIN_ROWS = 60
-_MAX_COPIES = 10  # of a sampled row, on average
-
-
-@dataclass(frozen=True)
-class Part:
-    """Distinct rows, and the members of the table that they stand for."""
-
-    rows: Matrix
-    row_of: Array  # (members,)
-    labels: Categorical  # (members,) all blank unless the objective uses them
-    sites: Array | None  # (members,)
-
-    @cached_property
-    def row_labels(self) -> Array:
-        return CountTable.of(self.labels, self.row_of, self.rows.shape[0]).majority()[0]
-
-    @property
-    def row_sites(self) -> Array | None:
-        return None if self.sites is None else self.sites[np.unique(self.row_of, return_index=True)[1]]
+MIN_ROWS = 60  # distinct ones; a third of them is just enough to score a cut into 4 clusters
+_MAX_COPIES = 10  # of a sampled row, on average, so that a table of near-all copies still gives a small sample
+_SCORED_ONE_IN = 3  # of the distinct rows
 
 
 @dataclass(frozen=True)
 class Encoded:
+    """Both sides of a holdout, through an encoder that learnt from the fitted side."""
+
     fitted: Matrix
     scored: Matrix
 
 
 @dataclass(frozen=True)
 class Mapped:
+    """Where the scored rows fall on a map of the fitted ones."""
+
     hierarchy: Hierarchy
-    nodes: Array  # of the scored rows
+    nodes: Indices  # (scored rows,)
     topographic_error: float
 
-    def clusters(self, n_clusters: int) -> Array:
+    def clusters(self, n_clusters: int) -> Indices:
+        """Each scored row's cluster, at this cut."""
         return np.asarray(self.hierarchy.cut(n_clusters)[self.nodes])
 
 
 @dataclass(frozen=True)
 class Holdout:
-    """Equal rows are on one side, so a score never rewards remembering."""
+    """Equal rows are on one side, so a score never rewards remembering. Labels are blank unless they are scored."""
 
     schema: Schema
     n_rows: int  # of the whole table, which decide the automatic encoder
     n_distinct: int  # and the automatic shape
     digest: str  # of all that a trial can see
-    fitted: Part
-    scored: Part
+    fitted: TrainingRows
+    scored: TrainingRows
 
-    def encode(self, recipe: FitOptions) -> Encoded:
-        part = self.fitted
-        pipeline, fitted = fit_pipeline(self.schema, part.rows, part.row_labels, recipe, part.row_sites)
-        return Encoded(fitted, pipeline.encode(self.scored.rows))
+    def encode(self, options: FitOptions) -> Encoded:
+        """Fit the encoder as `fit` would."""
+        training = self.fitted
+        if learns_from_labels(options):
+            training = _with_labels(training, without_unlabelled_mark(training.metadata.labels))
+        pipeline, encoded = fit_encoder(self.schema, training, options)
+        return Encoded(encoded, pipeline.encode(self.scored.rows))
 
-    def map(self, encoded: Encoded, recipe: FitOptions) -> Mapped:
-        """As `fit` would, and at the size that it would give the whole table."""
-        part, settings = self.fitted, recipe.settings(self.n_distinct)
-        rows = LocalRows(encoded.fitted, np.bincount(part.row_of).astype(float))
-        if part.sites is None:
-            node_map = train_map(rows, settings, recipe.init, recipe.seed)
-        else:
-            node_map = federated_map(encoded.fitted[part.row_of], part.sites, settings, recipe)
-        hierarchy = build_hierarchy(node_map, rows.gather(node_map.weights, node_map.metric))
-        return Mapped(hierarchy, node_map.locate(encoded.scored)[0], float(node_map.errors(encoded.scored)[1].mean()))
+    def map(self, encoded: Encoded, options: FitOptions) -> Mapped:
+        """Fit the map as `fit` would, and at the size that it would give the whole table."""
+        full_shape = options.settings(self.n_distinct).lattice.shape
+        rows = self.fitted.weighted(encoded.fitted)
+        node_map = fit_map(self.fitted, encoded.fitted, replace(options, shape=full_shape), federated_map, rows)
+        stats = rows.gather(node_map.weights, node_map.metric)
+        hierarchy = fit_hierarchy(node_map, stats, rows)
+        nodes, _ = node_map.locate(encoded.scored)
+        _, is_topographic_error = node_map.errors(encoded.scored)
+        return Mapped(hierarchy, nodes, float(is_topographic_error.mean()))
 
 
-def hold_out(table: Table, recipe: FitOptions, sample: int, with_labels: bool) -> Holdout:
-    """At most `sample` distinct rows, of which a third are kept for scoring."""
-    schema, found = find_schema(table, recipe)
-    batch = scanned_rows(schema, found, table)
-    labels = batch.metadata.labels if with_labels else Categorical.blank(len(batch.metadata))
-    sites, keys = site_numbers(batch.metadata.sites, recipe), fingerprints(batch.rows)
-
-    rng = np.random.default_rng([recipe.seed, 1])  # a stream apart from the one that deals rows to sites
-    shuffled = rng.permutation(len(keys))
-    first, row_of = first_occurrences(keys[shuffled])
-    size = min(first[sample] if len(first) > sample else len(keys), _MAX_COPIES * sample)
-    members, row_of = shuffled[:size], row_of[:size]
-    if row_of.max() + 1 < MIN_ROWS:
-        remedy = "Fit it with the defaults." if size == len(keys) else "Take a larger --sample."
+def hold_out(table: Table, options: FitOptions, sample: int, with_labels: bool) -> Holdout:
+    """Draw at most `sample` distinct rows, and keep a third of them for scoring."""
+    schema, scan = find_schema(table, options)
+    whole = training_rows(schema, scan, table, replace(options, encoder="none"))  # each trial has its own encoder
+    if not with_labels:
+        whole = _with_labels(whole, Categorical.blank(len(whole.metadata)))
+    members = _sample_members(whole.row_of, sample, options.seed)
+    first_members, sample_row_of = first_occurrences(whole.row_of[members])
+    if len(first_members) < MIN_ROWS:
+        remedy = "Fit it with the defaults." if len(members) == len(whole.row_of) else "Take a larger --sample."
         raise FedsomError(
-            f"Tuning needs {MIN_ROWS} distinct rows, and found {row_of.max() + 1} in {table.name}. {remedy}"
+            f"Tuning needs {MIN_ROWS} distinct rows, and found {len(first_members)} in {table.name}. {remedy}"
         )
-    is_scored = row_of % 3 == 2
-    fitted, scored = (_part(batch, keys, labels, sites, members[side]) for side in (~is_scored, is_scored))
-    seen = (keys, labels.codes, np.zeros(0) if sites is None else sites)
-    digest = hashlib.sha256(b"".join(array.tobytes() for array in seen)).hexdigest()[:16]
-    return Holdout(schema, found.profile.n_rows, len(first), digest, fitted, scored)
+    is_scored = sample_row_of % _SCORED_ONE_IN == _SCORED_ONE_IN - 1
+    return Holdout(
+        schema,
+        n_rows=scan.profile.n_rows,
+        n_distinct=whole.rows.shape[0],
+        digest=_digest(whole),
+        fitted=_subset(whole, members[~is_scored]),
+        scored=_subset(whole, members[is_scored]),
+    )
 
 
-def _part(batch: Batch, keys: Array, labels: Categorical, sites: Array | None, members: Array) -> Part:
-    first, row_of = first_occurrences(keys[members])
-    return Part(batch.rows[members[first]], row_of, labels.take(members), None if sites is None else sites[members])
+def _sample_members(row_of: Indices, max_distinct: int, seed: int) -> Indices:
+    """Members in random order, up to the first that would be one distinct row too many."""
+    rng = np.random.default_rng([seed, 1])  # a stream apart from the one that deals rows to sites
+    shuffled = rng.permutation(len(row_of))
+    first_members, _ = first_occurrences(row_of[shuffled])
+    size = first_members[max_distinct] if len(first_members) > max_distinct else len(row_of)
+    return shuffled[: min(size, _MAX_COPIES * max_distinct)]
+
+
+def _subset(whole: TrainingRows, members: Indices) -> TrainingRows:
+    """These members, and their distinct rows."""
+    first_members, row_of = first_occurrences(whole.row_of[members])
+    rows = whole.rows[whole.row_of[members[first_members]]]
+    sites = None if whole.sites is None else whole.sites[members]
+    return replace(whole, rows=rows, row_of=row_of, metadata=whole.metadata.take(members), sites=sites)
+
+
+def _with_labels(training: TrainingRows, labels: Categorical) -> TrainingRows:
+    return replace(training, metadata=replace(training.metadata, labels=labels))
+
+
+def _digest(whole: TrainingRows) -> str:
+    """A short hash of every member's features, label and site."""
+    digest = hashlib.sha256(fingerprints(whole.rows)[whole.row_of].tobytes())
+    digest.update(whole.metadata.labels.codes.tobytes())
+    if whole.sites is not None:
+        digest.update(whole.sites.tobytes())
+    return digest.hexdigest()[:16]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from fedsom.atlas.config import write_config
 from fedsom.base import archive
@@ -12,11 +12,30 @@ from fedsom.base.files import PathLike
 
 Params = dict[str, bool | int | float | str]
 
-_SHOWN = 5
+_SHOWN = 5  # the best trials, in the printed result
+
+
+class Encoding(NamedTuple):
+    """All of a trial that decides how rows are encoded."""
+
+    encoder: str
+    params: Params
+
+
+class Merit(NamedTuple):
+    """What ranks trials: first the score of the encoding, and then that of the map."""
+
+    of_encoding: float
+    of_map: float
+
+
+_FAILED = Merit(-1.0, -1.0)  # below any score
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One choice of encoder and map and, once it has run, its scores."""
+
     encoder: str
     encoder_params: Params  # none for the encoder's defaults
     map_params: Params  # none for the default map
@@ -27,19 +46,29 @@ class Trial:
     error: str | None = None
 
     @property
-    def encoding(self) -> tuple[str, Params]:
-        return self.encoder, self.encoder_params
+    def encoding(self) -> Encoding:
+        return Encoding(self.encoder, self.encoder_params)
 
     @property
-    def merit(self) -> tuple[float, float]:
-        """What ranks encodings, and then what ranks the maps of one encoding."""
+    def merit(self) -> Merit:
+        """Unless HDBSCAN judges it, an encoding is as good as its map."""
         if self.score is None:
-            return -1.0, -1.0
-        return self.score if self.hdbscan_score is None else self.hdbscan_score, self.score
+            return _FAILED
+        if self.hdbscan_score is None:
+            return Merit(self.score, self.score)
+        return Merit(self.hdbscan_score, self.score)
 
     def __str__(self) -> str:
-        encoder, own_map = (", ".join(f"{k}={v}" for k, v in p.items()) for p in (self.encoder_params, self.map_params))
-        return self.encoder + (f" ({encoder})" if encoder else "") + (f", map ({own_map})" if own_map else "")
+        text = self.encoder
+        if self.encoder_params:
+            text += f" ({_params_text(self.encoder_params)})"
+        if self.map_params:
+            text += f", map ({_params_text(self.map_params)})"
+        return text
+
+
+def _params_text(params: Params) -> str:
+    return ", ".join(f"{name}={value}" for name, value in params.items())
 
 
 @dataclass(frozen=True)
@@ -51,6 +80,7 @@ class Journal:
 
     @classmethod
     def open(cls, path: PathLike | None, terms: dict[str, str]) -> Self:
+        """The journal at `path`, which must have these terms, or an empty one."""
         if path is None or not Path(path).exists():
             return cls(terms)
         remedy = "To start afresh, delete it or choose another name for the output."
@@ -95,13 +125,19 @@ class Tuning(Printable):
         ]
 
     def __str__(self) -> str:
-        ranked = sorted(range(len(self.trials)), key=lambda at: self.trials[at].merit, reverse=True)
-        shown = [(at, self.trials[at]) for at in dict.fromkeys([*ranked[:_SHOWN], 0])]
-        by_hdbscan = self.trials[0].hdbscan_score is not None
-        header = ("trial", *(("HDBSCAN", "map") if by_hdbscan else ("score",)), "topographic error", "options")
-        rows = [
-            (at + 1, *(f"{value:.3f}" for value in (*trial.merit[not by_hdbscan :], trial.topographic_error)), trial)
-            for at, trial in shown
-            if trial.score is not None
-        ]
-        return "\n".join([aligned(header, rows), *self._summary()])
+        """A table of the best trials and the first, and then the summary."""
+        shown = sorted(range(len(self.trials)), key=lambda at: self.trials[at].merit, reverse=True)[:_SHOWN]
+        if 0 not in shown:
+            shown.append(0)
+        by_hdbscan = self.objective == "hdbscan"
+        score_names = ("HDBSCAN", "map") if by_hdbscan else ("score",)
+        rows = []
+        for position in shown:
+            trial = self.trials[position]
+            if trial.score is None:
+                continue
+            scores = (trial.hdbscan_score, trial.score) if by_hdbscan else (trial.score,)
+            figures = [f"{figure:.3f}" for figure in (*scores, trial.topographic_error)]
+            rows.append((position + 1, *figures, trial))
+        table = aligned(("trial", *score_names, "topographic error", "options"), rows)
+        return "\n".join([table, *self._summary()])

@@ -2,24 +2,28 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fedsom.atlas.config import OPTIONS
+from fedsom.atlas.config import OPTIONS, with_one_min_count
 from fedsom.atlas.estimator import Atlas
 from fedsom.base import archive
 from fedsom.base.errors import FedsomError, check_choice, check_count, import_extra, suggestion
 from fedsom.base.files import PathLike
 from fedsom.base.progress import log
-from fedsom.encoders.registry import encoder_names
+from fedsom.encoders.registry import encoder_entry, encoder_names
 from fedsom.fitting.options import table_of_images
 from fedsom.tuning.holdout import MIN_ROWS, hold_out
 from fedsom.tuning.objectives import OBJECTIVES, Objective
-from fedsom.tuning.trials import Journal, Tuning
+from fedsom.tuning.trials import Journal, Trial, Tuning
 
-TRIALS, SAMPLE = 40, 6000
+if TYPE_CHECKING:
+    from fedsom.tuning.search import Search
+
+TRIALS = 40  # enough for each encoder's defaults, some options of the best, and a dozen maps
+SAMPLE = 6000  # distinct rows; a trial then takes seconds with any encoder
 _ENCODER_SHARE = 0.7  # of the trials, and of the time
 
 
@@ -65,52 +69,91 @@ def tune(
     >>> atlas = Atlas(**tuning.options).fit(load_wine().data)
     """
     started = monotonic()
-    encoders = list(encoder) if isinstance(encoder, list | tuple) and encoder else [encoder]
-    encoders = ["none" if name is None else name for name in encoders]
-    _check(objective, encoders, trials, minutes, sample, options)
+    encoders = _encoder_list(encoder)
+    _check_search(objective, encoders, sample, options)
+    budget = _Budget.of(trials, minutes, started)
     import_extra("optuna", "tune")
     from fedsom.tuning.search import Search
 
-    atlas = Atlas(**options)
-    fixed, source = atlas.fit_options(), table_of_images(table, atlas.image_shape).with_roles(label=y, site=sites)
+    given = with_one_min_count({name: value for name, value in options.items() if value is not None})
+    fixed = Atlas(**options).fit_options()
+    source = table_of_images(table, fixed.image_shape).with_roles(label=y, site=sites)
     holdout = hold_out(source, fixed, sample, with_labels=objective != "neighbors")
-    given = {name: value for name, value in options.items() if value is not None}
     search = Search(Objective(objective, holdout, fixed.n_clusters), fixed, given, encoders)
-    record = Journal.open(journal, search.terms())
-    if record.trials:
-        log.info(f"Going on from the {len(record.trials):,} trials in {journal}.")
+    return _run_trials(search, budget, journal, callback)
 
-    most = trials or (TRIALS if minutes is None else math.inf)
-    seconds = math.inf if minutes is None else 60 * minutes
-    while len(done := record.trials) < most and (not done or monotonic() - started < seconds):
-        n_encoders = sum(not trial.map_params for trial in done)
-        encoder_next = n_encoders < _ENCODER_SHARE * most and monotonic() - started < _ENCODER_SHARE * seconds
-        planned = search.next_trial(done, encoder_next)
+
+@dataclass(frozen=True)
+class _Budget:
+    """How many trials may run, and for how long. Either may be infinite."""
+
+    max_trials: float
+    max_seconds: float
+    started: float
+
+    @classmethod
+    def of(cls, trials: int | None, minutes: float | None, started: float) -> "_Budget":
+        if trials is not None:
+            check_count("The number of trials", trials)
+        if minutes is None:
+            return cls(trials or TRIALS, math.inf, started)
+        if not (isinstance(minutes, Real) and 0 < minutes < math.inf):
+            raise FedsomError(f"The time limit must be a number of minutes above 0; got {minutes!r}.")
+        return cls(trials or math.inf, 60 * minutes, started)
+
+    def allows(self, n_trials: int, share: float = 1.0) -> bool:
+        """Whether this many trials, and the time so far, leave something of that share of the budget."""
+        seconds = monotonic() - self.started
+        return n_trials < share * self.max_trials and seconds < share * self.max_seconds
+
+
+def _run_trials(
+    search: "Search", budget: _Budget, path: PathLike | None, callback: Callable[[Tuning], object] | None
+) -> Tuning:
+    """Go on from the journal at `path` until the budget is spent. The first trial runs whatever the time."""
+    journal = Journal.open(path, search.terms())
+    if journal.trials:
+        log.info(f"Going on from the {len(journal.trials):,} trials in {path}.")
+    while not journal.trials or budget.allows(len(journal.trials)):
+        done = journal.trials
+        n_encoder_trials = sum(not trial.map_params for trial in done)
+        planned = search.next_trial(done, encoder_next=budget.allows(n_encoder_trials, _ENCODER_SHARE))
         if planned is None:
             log.info("There is nothing left to try.")
             break
         trial = search.run(planned, must_work=not done)
-        record = replace(record, trials=(*done, trial))
-        if journal is not None:
-            archive.save(record, journal)
-        outcome = f"{trial.merit[bool(trial.map_params)]:.3f}" if trial.error is None else "failed"
-        log.info(f"Trial {len(record.trials)}: {outcome}  {trial}  {trial.error or ''}".rstrip())
+        journal = replace(journal, trials=(*done, trial))
+        if path is not None:
+            archive.save(journal, path)
+        _log_trial(len(journal.trials), trial)
         if callback is not None:
-            callback(search.result(record.trials))
-    return search.result(record.trials)
+            callback(search.result(journal.trials))
+    return search.result(journal.trials)
 
 
-def _check(
-    objective: str, encoders: list[str], trials: int | None, minutes: float | None, sample: int, options: dict[str, Any]
-) -> None:
+def _log_trial(number: int, trial: Trial) -> None:
+    if trial.error is not None:
+        log.info(f"Trial {number}: failed  {trial}  {trial.error}")
+        return
+    score = trial.merit.of_map if trial.map_params else trial.merit.of_encoding
+    log.info(f"Trial {number}: {score:.3f}  {trial}")
+
+
+def _encoder_list(encoder: Any) -> list[str]:
+    """From one name or several. None stands for "none"."""
+    names = list(encoder) if isinstance(encoder, list | tuple) and encoder else [encoder]
+    return ["none" if name is None else name for name in names]
+
+
+def _check_search(objective: str, encoders: list[str], sample: int, options: dict[str, Any]) -> None:
     check_choice("objective", objective, OBJECTIVES)
-    check_count("The number of trials", 1 if trials is None else trials)
     check_count("The sample", sample, low=MIN_ROWS)
-    if minutes is not None and not (isinstance(minutes, Real) and 0 < minutes < math.inf):
-        raise FedsomError(f"The time limit must be a number of minutes above 0; got {minutes!r}.")
     for name in encoders:
         check_choice("encoder", name, ("auto", *encoder_names()))
-    if "spml" in encoders and objective == "neighbors":
-        raise FedsomError("SPML learns from labels, which this objective leaves out. Use --objective nmi.")
-    if unknown := sorted(options.keys() - OPTIONS.keys()):
+        if name != "auto" and encoder_entry(name).uses_labels and objective == "neighbors":
+            raise FedsomError(
+                f"The encoder {name} learns from labels, which this objective leaves out. Use --objective nmi."
+            )
+    unknown = sorted(options.keys() - OPTIONS.keys())
+    if unknown:
         raise FedsomError(f"tune has no option {unknown[0]!r}. {suggestion(unknown[0], OPTIONS)}")

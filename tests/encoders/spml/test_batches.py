@@ -15,9 +15,9 @@ def draws(sizes, size, n_draws):
 def test_neighbours_are_the_nearest_other_rows_of_the_class():
     points, weights = np.random.default_rng(0).normal(size=(61, 3)), np.array([1, 5, 0.2])
     groups = make_batch(points, np.repeat([0, 1, 2], [40, 1, 20]), 3, weights).groups
-    assert [(group.number, group.at) for group in groups] == [(0, slice(0, 40)), (2, slice(41, 61))]
+    assert [(group.number, group.span) for group in groups] == [(0, slice(0, 40)), (2, slice(41, 61))]
     for group in groups:
-        expected = NearestNeighbors(n_neighbors=3).fit(points[group.at] * weights).kneighbors()[1]
+        expected = NearestNeighbors(n_neighbors=3).fit(points[group.span] * weights).kneighbors()[1]
         np.testing.assert_array_equal(np.sort(group.neighbors), np.sort(expected))
 
 

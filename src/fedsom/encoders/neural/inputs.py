@@ -29,7 +29,7 @@ class Inputs:
         expect_indices(self.groups, self.n_columns + 1, "categorical columns")
         edges = self.groups.astype(np.int64).ravel()
         expect((np.diff(edges) >= 0).all() and (edges[::2] < edges[1::2]).all(), "column ranges that do not overlap")
-        expect(self.projection is None or len(self.projection.mean) == len(self.numeric), "a projection of the numbers")
+        expect(self.projection is None or self.projection.width == len(self.numeric), "a projection of the numbers")
 
     @classmethod
     def of(cls, n_columns: int, categorical: Sequence[Sequence[int]], metric: str) -> "Inputs":

@@ -5,59 +5,71 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedsom.base.matrices import Array
+from fedsom.base.matrices import Floats, Indices
 
 _MIN_ROWS = 10  # of a class, where it has as many: a rare class must meet itself to be learnt
 _ROWS_PER_NEIGHBOR = 5  # in a small class, more neighbours would reach into other subgroups
 
 
 @dataclass(frozen=True)
-class Group:
+class ClassGroup:
     """The rows of one class within a batch. There are at least two."""
 
     number: int  # of the class
-    at: slice
-    neighbors: Array  # (rows, k): each row's nearest in the group, counted from the group's start
+    span: slice  # of the batch
+    neighbors: Indices  # (rows, k): each row's nearest in the group, counted from the group's start
 
 
 @dataclass(frozen=True)
-class Batch:
+class PointBatch:
     """Points sorted by class. A class with one row has no group, and serves only as something to keep away from."""
 
-    points: Array
-    groups: tuple[Group, ...]
+    points: Floats  # (rows, working axes)
+    groups: tuple[ClassGroup, ...]
 
 
-def squared_distances(points: Array) -> Array:
+def squared_distances(points: Floats) -> Floats:
     """Between all pairs, (n, n). Rounding may leave coincident points slightly apart, but nothing is negative."""
-    lengths = np.einsum("ij,ij->i", points, points)[:, None]
-    ones = np.ones_like(lengths)
-    squared = np.hstack([points, lengths, ones]) @ np.hstack([-2 * points, ones, lengths]).T
+    squared_lengths = np.einsum("ij,ij->i", points, points)[:, None]
+    ones = np.ones_like(squared_lengths)
+    # One product gives -2 x.y + |x|^2 + |y|^2, with no further pass over the n x n result.
+    left = np.hstack([points, squared_lengths, ones])
+    right = np.hstack([-2 * points, ones, squared_lengths])
+    squared = left @ right.T
     np.fill_diagonal(squared, 0)
     return np.asarray(np.abs(squared, out=squared))
 
 
-def make_batch(points: Array, classes: Array, n_neighbors: int, axis_weights: Array | float = 1.0) -> Batch:
-    """From points that are sorted by class. Neighbours are found with the axes scaled by `axis_weights`."""
+def make_batch(points: Floats, classes: Indices, n_neighbors: int, axis_weights: Floats | float = 1.0) -> PointBatch:
+    """Group points that are sorted by class. Neighbours are found with the axes scaled by `axis_weights`."""
+    numbers, starts, sizes = np.unique(classes, return_index=True, return_counts=True)
     groups = []
-    for number, start, size in zip(*np.unique(classes, return_index=True, return_counts=True), strict=True):
-        if size > 1:
-            at = slice(start, start + size)
-            squared = squared_distances(points[at] * axis_weights)
-            np.fill_diagonal(squared, np.inf)
-            k = min(n_neighbors, max(1, size // _ROWS_PER_NEIGHBOR))
-            groups.append(Group(number, at, np.argpartition(squared, k - 1)[:, :k]))
-    return Batch(points, tuple(groups))
+    for number, start, size in zip(numbers, starts, sizes, strict=True):
+        if size == 1:
+            continue
+        span = slice(start, start + size)
+        squared = squared_distances(points[span] * axis_weights)
+        np.fill_diagonal(squared, np.inf)
+        n_kept = min(n_neighbors, max(1, size // _ROWS_PER_NEIGHBOR))
+        nearest = np.argpartition(squared, n_kept - 1)[:, :n_kept]
+        groups.append(ClassGroup(number, span, nearest))
+    return PointBatch(points, tuple(groups))
 
 
-def draw_positions(classes: Array, size: int, rng: np.random.Generator) -> Iterator[Array]:
+def draw_positions(classes: Indices, size: int, rng: np.random.Generator) -> Iterator[Indices]:
     """Endless random choices of about `size` positions in `classes`, each sorted by class; all, if they fit."""
-    order, sizes = np.argsort(classes, kind="stable"), np.bincount(classes)
-    members = np.split(order, np.cumsum(sizes)[:-1])
-    n_classes = min(len(sizes), size // _MIN_ROWS)
+    by_class = np.argsort(classes, kind="stable")
     while len(classes) <= size:
-        yield order
+        yield by_class
+    class_sizes = np.bincount(classes)
+    class_shares = class_sizes / len(classes)
+    members = np.split(by_class, np.cumsum(class_sizes)[:-1])
+    classes_per_batch = min(len(class_sizes), size // _MIN_ROWS)
     while True:
-        chosen = np.sort(rng.choice(len(sizes), n_classes, replace=False, p=sizes / len(classes)))
-        quotas = np.clip(size * sizes[chosen] // sizes[chosen].sum(), _MIN_ROWS, sizes[chosen])
-        yield np.concatenate([rng.choice(members[c], n, replace=False) for c, n in zip(chosen, quotas, strict=True)])
+        chosen = np.sort(rng.choice(len(class_sizes), classes_per_batch, replace=False, p=class_shares))
+        chosen_sizes = class_sizes[chosen]
+        quotas = np.clip(size * chosen_sizes // chosen_sizes.sum(), _MIN_ROWS, chosen_sizes)
+        drawn = []
+        for number, quota in zip(chosen, quotas, strict=True):
+            drawn.append(rng.choice(members[number], quota, replace=False))
+        yield np.concatenate(drawn)

@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fedsom.base.errors import FedsomError, check_choice, check_count
-from fedsom.base.matrices import Array, check_finite, generator
+from fedsom.base.matrices import Array, Floats, check_finite, generator
 from fedsom.base.threads import single_blas_thread
 from fedsom.encoders.estimator import Encoder
+from fedsom.encoders.projection import Projection
 from fedsom.encoders.spml.labels import class_numbers, subcluster_counts
 from fedsom.encoders.spml.terms import BASES
 from fedsom.encoders.spml.training import Settings, learn_metric
@@ -50,6 +51,8 @@ class SPML(Encoder):
     (1797, 4)
     """
 
+    model_: Projection
+
     def __init__(
         self,
         n_components: int | None = None,
@@ -82,21 +85,28 @@ class SPML(Encoder):
         settings = self._settings(classes)
         with single_blas_thread():
             self.model_, self.n_iter_ = learn_metric(rows, numbers, settings, generator(self.random_state))
-        self.components_, self.classes_ = self.model_.components, classes
+        self.classes_ = classes
         return self
 
-    def get_mahalanobis_matrix(self) -> Array:
-        """A = L^T L, (n_features, n_features), built on request: for wide rows it is large."""
+    @property
+    def components_(self) -> Floats:
         check_is_fitted(self, "model_")
-        return np.asarray(self.components_.T @ self.components_)
+        return self.model_.full_components()
 
-    def pair_distances(self, X: Any, Y: Any) -> Array:
+    def get_mahalanobis_matrix(self) -> Floats:
+        """A = L^T L, (n_features, n_features), built on request: for wide rows it is large."""
+        components = self.components_
+        return np.asarray(components.T @ components)
+
+    def pair_distances(self, X: Any, Y: Any) -> Floats:
         """The learnt distance from each row of X to the row of Y at the same position."""
         check_is_fitted(self, "model_")
-        first, second = self._rows(X, reset=False), self._rows(Y, reset=False)
+        first = self._rows(X, reset=False)
+        second = self._rows(Y, reset=False)
         if first.shape != second.shape:
             raise FedsomError(f"X and Y must pair up row by row; got {first.shape[0]:,} and {second.shape[0]:,} rows.")
-        return np.asarray(np.linalg.norm((first - second) @ self.components_.T, axis=1))
+        mapped_differences = (first - second) @ self.components_.T
+        return np.asarray(np.linalg.norm(mapped_differences, axis=1))
 
     def _check_parameters(self) -> None:
         check_choice("base", self.base, BASES)
@@ -115,15 +125,15 @@ class SPML(Encoder):
             raise FedsomError('solver="projected" is for base="mmc", with structure="concentration" or None.')
 
     def _settings(self, classes: Array) -> Settings:
-        counted = self.structure == "concentration"
-        best_solver = "lbfgs" if counted or self.base == "mmc" else "adam"
+        counts_subclusters = self.structure == "concentration"
+        best_solver = "lbfgs" if counts_subclusters or self.base == "mmc" else "adam"
         return Settings(
             n_components=self.n_components,
             base=self.base,
             structure=self.structure,
             structure_weight=self.structure_weight,
             n_neighbors=self.n_neighbors,
-            subclusters=subcluster_counts(self.n_subclusters if counted else 1, classes),
+            subclusters=subcluster_counts(self.n_subclusters if counts_subclusters else 1, classes),
             solver=best_solver if self.solver == "auto" else self.solver,
             max_iter=self.max_iter,
         )

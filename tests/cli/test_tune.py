@@ -75,3 +75,15 @@ def test_it_resumes_after_a_kill(run):
     code, out, err = run(f"{TUNE} --trials 3 --json")
     assert (code, "Going on" in err, "Trial " in err) == (0, True, False)
     assert len(json.loads(out)["trials"]) >= 3
+
+
+def test_a_config_for_umap_gives_way_to_the_flag_in_every_command(run):
+    Path("c.toml").write_text("encoder = 'umap'\nshape = '3x3'\nencoder_options.n_neighbors = 7")
+    flags = "--config c.toml --encoder pca"
+    assert run(f"fit 'my data.csv' {flags} -o map.fsom")[0] == 0
+    assert fedsom.load("map.fsom").state_.pipeline.name == "pca"
+    assert run(f"tune 'my data.csv' {flags} --trials 1 -o t.toml")[0] == 0
+    assert read_config("t.toml") == {"encoder": "pca", "shape": "3x3"}
+    assert run("site describe 'my data.csv' -o a.profile")[0] == 0
+    code, out, _ = run(f"federate plan a.profile {flags} --json -o a.plan")
+    assert (code, json.loads(out)["encoder"]) == (0, "pca")

@@ -29,11 +29,15 @@ def needs_labels(transformer: Any) -> bool:
     from sklearn.base import BaseEstimator
     from sklearn.utils import get_tags
 
-    y = inspect.signature(transformer.fit).parameters.get("y")
-    if y is not None and y.default is inspect.Parameter.empty:
+    if _requires_y(transformer.fit):
         return True
     parts = [transformer, *_parameters(transformer).values()]  # a pipeline's own tags do not speak for its steps
-    return any(get_tags(part).target_tags.required for part in parts if isinstance(part, BaseEstimator))
+    for part in parts:
+        if isinstance(part, BaseEstimator) and get_tags(part).target_tags.required:
+            return True
+        if hasattr(part, "score_func") and _requires_y(part.score_func):  # SelectKBest and its kin leave it to that
+            return True
+    return False
 
 
 def fit_foreign(transformer: Any, given: EncoderInput, options: Options) -> FittedEncoder:
@@ -69,6 +73,11 @@ def _configured_copy(transformer: Any, options: Options, seed: Any) -> Any:
     if changes:
         unfitted.set_params(**changes)
     return unfitted
+
+
+def _requires_y(function: Any) -> bool:
+    y = inspect.signature(function).parameters.get("y")
+    return y is not None and y.default is inspect.Parameter.empty
 
 
 def _parameters(transformer: Any) -> dict[str, Any]:

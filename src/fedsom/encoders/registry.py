@@ -49,7 +49,7 @@ if TYPE_CHECKING:
 else:
 
     class StoredModel:
-        """The hint of a stored field that holds a model. A file can build a registered model there, and nothing else."""
+        """The hint of a stored field that holds a model. A file can build only a registered model there."""
 
         @classmethod
         def stored_type(cls, name: str) -> type | None:

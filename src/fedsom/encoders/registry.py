@@ -3,7 +3,8 @@
 import pkgutil
 from typing import TYPE_CHECKING, TypeAlias
 
-from fedsom.encoders.interface import EncoderEntry, Model
+if TYPE_CHECKING:  # `--help` lists the names, and must not load NumPy for that
+    from fedsom.encoders.interface import EncoderEntry, Model
 
 ENTRIES = {
     "none": "fedsom.encoders.identity.entry:IdentityEntry",
@@ -19,7 +20,7 @@ def encoder_names() -> tuple[str, ...]:
     return tuple(ENTRIES)
 
 
-def encoder_entry(name: str) -> EncoderEntry:
+def encoder_entry(name: str) -> "EncoderEntry":
     """The entry of a registered encoder. Its module is imported on first use."""
     entry: EncoderEntry = pkgutil.resolve_name(ENTRIES[name])()
     return entry

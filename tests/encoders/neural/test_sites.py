@@ -98,8 +98,8 @@ def test_maps_are_averaged_by_the_rows_behind_each_node():
 def test_a_node_with_few_rows_takes_no_part():
     start = TandemMap(Lattice((2,)), np.array([[0.0], [10]]), np.zeros(2))
     encoded = np.array([[1.0], [2], [3], [11]])
-    assert start.updated(encoded, done=1).weights[1, 0] > 8
-    assert start.updated(encoded, done=1, min_count=3).weights.ravel() == pytest.approx([2, 2])
+    assert start.update(encoded, done=1).weights[1, 0] > 8
+    assert start.update(encoded, done=1, min_count=3).weights.ravel() == pytest.approx([2, 2])
 
 
 def test_a_site_sends_no_value_of_its_table():

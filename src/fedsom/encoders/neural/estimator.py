@@ -119,22 +119,27 @@ class NeuralEncoder(Encoder):
     def settings(self) -> NeuralSettings:
         """The checked options, with a seed drawn from `random_state`: what `initial_weights` takes."""
         options = self.get_params()
-        del options["categorical"], options["n_landmarks"], options["device"]
-        options["seed"] = int(generator(options.pop("random_state")).integers(2**31))
+        for name in ("categorical", "n_landmarks", "device", "random_state"):
+            del options[name]
+        options["seed"] = int(generator(self.random_state).integers(2**31))
         if self.tandem is not None:
             options["tandem"] = Lattice(tuple(np.ravel(self.tandem).tolist()))
         return NeuralSettings(**options)
 
     def fit(self, X: Any, y: Any = None, sites: Any = None) -> Self:
         """`y` is ignored. With `sites`, a key per row, each site trains on its own rows and weights are averaged."""
-        settings, rows = self.settings(), self._rows(X, reset=True)
-        start = settings, rows.shape[1], () if self.categorical is None else self.categorical
+        settings = self.settings()
+        rows = self._rows(X, reset=True)
+        n_rows, n_columns = rows.shape
+        categorical = () if self.categorical is None else self.categorical
         if sites is None:
-            weights = train(initial_weights(*start, sample=rows), rows, self.device)
+            start = initial_weights(settings, n_columns, categorical, sample=rows)
+            weights = train(start, rows, self.device)
         else:
-            parts = [rows[at] for at in members_of(numbered_sites(sites, rows.shape[0]))]
+            parts = [rows[members] for members in members_of(numbered_sites(sites, n_rows))]
             landmarks = find_landmarks(parts, self.n_landmarks, settings)
-            weights = train_across(initial_weights(*start, landmarks=landmarks), parts, self.device, landmarks)
+            start = initial_weights(settings, n_columns, categorical, landmarks=landmarks)
+            weights = train_across(start, parts, self.device, landmarks)
         self.model_ = weights.model
         self.map_weights_ = None if weights.map is None else weights.map.weights
         return self

@@ -12,7 +12,7 @@ from scipy import sparse
 from fedsom.base.errors import check_count
 from fedsom.base.matrices import Matrix, stack
 from fedsom.encoders.neural.settings import NeuralSettings
-from fedsom.neighbors.distinct import distinct_rows
+from fedsom.neighbors.distinct import unique_rows
 from fedsom.som.nodemap import gather
 from fedsom.som.settings import MapSettings
 from fedsom.som.training import train_map
@@ -24,13 +24,27 @@ def find_landmarks(parts: Sequence[Matrix], n_landmarks: int, settings: NeuralSe
     Real sites use the node means of their summaries, which also withhold rare cells.
     """
     check_count("n_landmarks", n_landmarks, low=0, high=10**6)
-    parts = [rows[distinct_rows(rows)[0]] for rows in parts]
-    rows_per_node = max(2 * settings.min_count, sum(rows.shape[0] for rows in parts) / max(n_landmarks, 1))
-    found = [parts[0][:0]]
-    for rows in parts:
-        if n_landmarks and (side := math.isqrt(int(rows.shape[0] / rows_per_node))):
-            nodes = train_map(rows, MapSettings.from_options((side, side)), seed=settings.seed).weights
-            stats = gather(rows, nodes, "euclidean")
-            means = stats.means(nodes)[stats.counts >= settings.min_count].astype(rows.dtype)
-            found.append(sparse.csr_array(means) if sparse.issparse(rows) else means)
-    return stack(found)
+    no_rows = parts[0][:0]
+    if not n_landmarks:
+        return no_rows
+    distinct_parts = []
+    for part in parts:
+        rows, _ = unique_rows(part)
+        distinct_parts.append(rows)
+    n_rows = sum(rows.shape[0] for rows in distinct_parts)
+    rows_per_node = max(2 * settings.min_count, n_rows / n_landmarks)  # twice, so that most nodes reach min_count
+    landmarks = [no_rows]
+    for rows in distinct_parts:
+        side = math.isqrt(int(rows.shape[0] / rows_per_node))
+        if side:
+            landmarks.append(_node_means(rows, side, settings))
+    return stack(landmarks)
+
+
+def _node_means(rows: Matrix, side: int, settings: NeuralSettings) -> Matrix:
+    """Those of a square map of the rows, from the nodes that have `min_count` of them. Sparse if the rows are."""
+    nodes = train_map(rows, MapSettings.from_options((side, side)), seed=settings.seed).weights
+    stats = gather(rows, nodes, "euclidean")
+    has_enough_rows = stats.counts >= settings.min_count
+    means = stats.means(nodes)[has_enough_rows].astype(rows.dtype)
+    return sparse.csr_array(means) if sparse.issparse(rows) else means

@@ -6,10 +6,10 @@ from sklearn.cluster import HDBSCAN
 from torch import Tensor
 from torch.nn import functional
 
-from fedsom.base.matrices import Array
+from fedsom.base.matrices import Floats, Indices
 
-_MIN_CLUSTER = 5
-_EPSILON = 1e-4
+_MIN_CLUSTER = 5  # rows; HDBSCAN's own default
+_EPSILON = 1e-4  # added to a variance, as in VICReg, so that its root has a slope at 0
 
 
 def cauchy(a: Tensor, b: Tensor, attraction: float) -> Tensor:
@@ -18,10 +18,14 @@ def cauchy(a: Tensor, b: Tensor, attraction: float) -> Tensor:
     The heavy tail lets groups drift far apart, and an attraction above 1 draws each group tight.
     """
     centre = a.detach().mean(0)  # the expansion below keeps more digits near the origin
-    a, b = a - centre, b - centre
-    similarities = torch.addmm((1 + a.square().sum(1, keepdim=True)) + b.square().sum(1), a, b.T, alpha=-2)
-    similarities = similarities.clamp(min=1).reciprocal()
-    return (similarities.sum(1).log() + attraction * (a - b).square().sum(1).log1p()).mean()
+    a = a - centre
+    b = b - centre
+    one_plus_lengths = (1 + a.square().sum(1, keepdim=True)) + b.square().sum(1)
+    one_plus_distances = torch.addmm(one_plus_lengths, a, b.T, alpha=-2)
+    similarities = one_plus_distances.clamp(min=1).reciprocal()
+    push = similarities.sum(1).log()
+    pull = (a - b).square().sum(1).log1p()
+    return (push + attraction * pull).mean()
 
 
 def simclr(a: Tensor, b: Tensor, temperature: float) -> Tensor:
@@ -32,7 +36,8 @@ def simclr(a: Tensor, b: Tensor, temperature: float) -> Tensor:
 
 def vicreg(a: Tensor, b: Tensor) -> Tensor:
     """25 x invariance + 25 x the variance hinge + covariance, scaled as in the code of VICReg's authors."""
-    hinge = torch.stack([(1 - (view.var(0) + _EPSILON).sqrt()).relu() for view in (a, b)]).mean()
+    deviations = torch.stack([(view.var(0) + _EPSILON).sqrt() for view in (a, b)])
+    hinge = (1 - deviations).relu().mean()
     covariance = _off_diagonal(_covariance(a)) + _off_diagonal(_covariance(b))
     return 25 * functional.mse_loss(a, b) + 25 * hinge + covariance
 
@@ -65,7 +70,8 @@ def pull_to_map(representations: Tensor, targets: Tensor) -> Tensor:
     return (representations - targets).square().sum(1).log1p().mean()
 
 
-def _clusters(points: Array) -> list[Array]:
+def _clusters(points: Floats) -> list[Indices]:
+    """The members of each of HDBSCAN's clusters."""
     if len(points) < 2 * _MIN_CLUSTER:
         return []
     labels = HDBSCAN(_MIN_CLUSTER, copy=True).fit_predict(points)

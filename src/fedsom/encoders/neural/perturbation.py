@@ -3,10 +3,11 @@
 import numpy as np
 from scipy import stats
 
-from fedsom.base.matrices import Array, Matrix, dense, sample_positions
+from fedsom.base.matrices import Array, Floats, Indices, Matrix, dense, sample_positions
 from fedsom.encoders.neural.settings import NeuralSettings
 
-_SAMPLE_CELLS = 2**22
+_SAMPLE_CELLS = 2**22  # made dense to count values: 32 MB at most
+_MIN_SAMPLE_ROWS = 500  # gives a column's share to within a few points
 
 
 class Perturbation:
@@ -17,12 +18,15 @@ class Perturbation:
     """
 
     def __init__(self, table: Matrix, settings: NeuralSettings, *, levels: bool = False) -> None:
-        self.table, self.settings = table, settings
-        self.low, self.high = dense(table.min(axis=0)).ravel(), dense(table.max(axis=0)).ravel()
+        self.table = table
+        self.settings = settings
+        self.low = dense(table.min(axis=0)).ravel()
+        self.high = dense(table.max(axis=0)).ravel()
         self.levels = [np.unique(column) for column in dense(table).T] if levels else None
         self.cell_share = np.where(sparsity(table) > settings.sparse_above, settings.perturb_cells, 1.0)
 
     def __call__(self, batch: Array, rng: np.random.Generator) -> Array:
+        """The batch with some cells redrawn. The given one is not changed."""
         columns = np.flatnonzero(rng.random(batch.shape[1]) < self.settings.perturb_columns)
         if not len(columns):
             return batch
@@ -31,7 +35,8 @@ class Perturbation:
         view[:, columns] = np.where(redrawn, self._draw(len(batch), columns, rng), batch[:, columns])
         return view
 
-    def _draw(self, size: int, columns: Array, rng: np.random.Generator) -> Array:
+    def _draw(self, size: int, columns: Indices, rng: np.random.Generator) -> Array:
+        """New values for these columns, (size, columns), each column drawn apart from the others."""
         if self.settings.draws == "observed":
             donors = self.table[rng.integers(self.table.shape[0], size=size)]
             return rng.permuted(dense(donors[:, columns]), axis=0)
@@ -40,8 +45,9 @@ class Perturbation:
         return rng.uniform(self.low[columns], self.high[columns], (size, len(columns)))
 
 
-def sparsity(table: Matrix) -> Array:
+def sparsity(table: Matrix) -> Floats:
     """The share of each column's commonest value, since scaling has moved the zeros that the paper counts."""
-    size = max(500, _SAMPLE_CELLS // max(table.shape[1], 1))
-    sample = dense(table[sample_positions(table.shape[0], size, np.random.default_rng(0))])
+    size = max(_MIN_SAMPLE_ROWS, _SAMPLE_CELLS // max(table.shape[1], 1))
+    positions = sample_positions(table.shape[0], size, np.random.default_rng(0))
+    sample = dense(table[positions])
     return np.asarray(stats.mode(sample, axis=0).count / len(sample))

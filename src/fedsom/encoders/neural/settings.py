@@ -10,6 +10,7 @@ from fedsom.som.nodemap import METRICS
 
 LOSSES = ("cauchy", "simclr", "vicreg", "c3", "contvicreg")
 
+# The lowest and highest value of each option. Settings also arrive in files, which must not ask for unbounded work.
 _COUNTS = {
     "n_components": (1, 1024),
     "n_neighbors": (0, 1000),
@@ -31,7 +32,8 @@ _RANGES = {
     "sparse_above": (0, 1),
     "tandem_weight": (0, 100),
 }
-_STEPS_PER_ROOT_ROW, _MAX_STEPS = 12, 6000
+_STEPS_PER_ROOT_ROW = 12  # more rows need more steps, but each row needs fewer
+_MAX_STEPS = 6000  # reached at 250,000 rows, so that time stops growing
 
 
 @dataclass(frozen=True)
@@ -86,4 +88,5 @@ class NeuralSettings:
         return self.loss != "cauchy"
 
     def steps_for(self, n_rows: int) -> int:
+        """The steps of all rounds together, for this many distinct rows."""
         return self.n_steps or min(_MAX_STEPS, math.ceil(_STEPS_PER_ROOT_ROW * math.sqrt(n_rows)))

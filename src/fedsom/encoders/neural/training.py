@@ -13,12 +13,13 @@ from fedsom.encoders.neural.pairs import Pairs
 from fedsom.encoders.neural.weights import NeuralWeights, average
 from fedsom.neighbors.distinct import unique_rows
 
-_MAP_ROWS = 50_000
+_MAP_ROWS = 50_000  # the most that a tandem map's last epoch of a round reads; more would not move its means
 
 
 def train(weights: NeuralWeights, rows: Matrix, device: str = "cpu") -> NeuralWeights:
     """All of training, on rows that are in one place."""
-    return _train_together(weights, [_Site(weights, rows, None, device, n_rounds=1, min_count=1)], n_rounds=1)
+    site = _Site(weights, rows, None, device, n_rounds=1, min_count=1)
+    return _train_together(weights, [site], n_rounds=1)
 
 
 def train_locally(
@@ -48,9 +49,11 @@ def train_across(
 
 
 def _train_together(weights: NeuralWeights, sites: Sequence["_Site"], n_rounds: int) -> NeuralWeights:
+    row_counts = [site.n_rows for site in sites]
     with progress("Training the network", sum(site.n_steps for site in sites)) as advance:
         for number in range(n_rounds):
-            weights = average([site.train(weights, number, advance) for site in sites], [site.n_rows for site in sites])
+            replies = [site.train(weights, number, advance) for site in sites]
+            weights = average(replies, row_counts)
     return weights
 
 
@@ -66,27 +69,44 @@ class _Site:
         for matrix in (rows, landmarks):
             weights.model.inputs.check(matrix)
             check_finite(matrix)
-        self.rows = unique_rows(rows)[0]  # duplicates would be each other's only neighbours
+        self.device = device
+        self.n_rounds = n_rounds
+        self.min_count = min_count
+        self.n_rows = rows.shape[0]
+        self.rows, _ = unique_rows(rows)  # duplicates would be each other's only neighbours
         n_distinct = self.rows.shape[0]
-        self.device, self.n_rounds, self.min_count, self.n_rows = device, n_rounds, min_count, rows.shape[0]
         self.n_steps = weights.model.settings.steps_for(n_distinct) if n_distinct >= max(2, min_count) else 0
         with single_blas_thread():
             self.pairs = Pairs(self.rows, landmarks, weights.model) if self.n_steps else None
 
     def steps(self, round_number: int) -> range:
-        return range(self.n_steps * round_number // self.n_rounds, self.n_steps * (round_number + 1) // self.n_rounds)
+        """This round's share of the site's steps."""
+        start = self.n_steps * round_number // self.n_rounds
+        stop = self.n_steps * (round_number + 1) // self.n_rounds
+        return range(start, stop)
 
     def train(self, weights: NeuralWeights, round_number: int, advance: Advance) -> NeuralWeights:
+        """The weights after this site's part of a round."""
         from fedsom.encoders.neural.descent import Descent
 
         if self.pairs is None:
-            return replace(weights, map=weights.map and replace(weights.map, support=0 * weights.map.support))
+            return _without_support(weights)
         rng = np.random.default_rng([weights.model.settings.seed, round_number])
-        trained = Descent(weights, self.pairs, self.device, rng).run(self.steps(round_number), self.n_steps, advance)
+        descent = Descent(weights, self.pairs, self.device, rng)
+        trained = descent.run(self.steps(round_number), self.n_steps, advance)
         if weights.map is None or trained.map is None:
             return trained
+        sample = self.rows[sample_positions(self.pairs.n_rows, _MAP_ROWS, rng)]
+        done = (round_number + 1) / self.n_rounds
+        final_map = trained.map.update(trained.model.transform(sample), done, self.min_count)
         # During descent a node may have followed a single row, so such nodes go back to where the round found them.
-        rows = self.rows[sample_positions(self.pairs.n_rows, _MAP_ROWS, rng)]
-        final = trained.map.updated(trained.model.transform(rows), (round_number + 1) / self.n_rounds, self.min_count)
-        nodes = np.where(final.support[:, None] > 0, final.weights, weights.map.weights)
-        return replace(trained, map=replace(final, weights=nodes))
+        is_supported = final_map.support[:, None] > 0
+        node_weights = np.where(is_supported, final_map.weights, weights.map.weights)
+        return replace(trained, map=replace(final_map, weights=node_weights))
+
+
+def _without_support(weights: NeuralWeights) -> NeuralWeights:
+    """The same weights, with a map that has no say in the average."""
+    if weights.map is None:
+        return weights
+    return replace(weights, map=replace(weights.map, support=np.zeros_like(weights.map.support)))

@@ -7,18 +7,20 @@ from functools import cached_property
 import numpy as np
 
 from fedsom.base.errors import FedsomError
-from fedsom.base.matrices import Indices, dense
+from fedsom.base.matrices import Indices, Matrix, dense, unit_rows
 from fedsom.clustering.scores import agreement
-from fedsom.encoders.image.training import fit_image
-from fedsom.encoders.umap.space import fit_umap_space
+from fedsom.encoders.interface import EncoderInput
+from fedsom.encoders.registry import encoder_entry, encoder_names
 from fedsom.neighbors.graph import neighbor_graph
 from fedsom.tables.counts import CountTable
+from fedsom.tables.schema import Schema
 from fedsom.tuning.holdout import Encoded, Holdout, Mapped
 
 OBJECTIVES = ("neighbors", "nmi", "hdbscan")
 
 _NEIGHBORS = 5  # few enough to lie within a small family
 _CLUSTER_COUNTS = (4, 8, 16, 32)  # coarse to fine, since the right count is not known
+_NARROW = 64  # features; up to here a row's length is information
 _MIN_LABELLED = 10  # held-out rows; the NMI of fewer is mostly chance
 _MIN_CLUSTER_SHARE = 0.01  # of the rows, for a cluster of HDBSCAN
 _MIN_CLUSTER_ROWS = 5  # HDBSCAN's own default
@@ -113,12 +115,7 @@ class Objective:
     @cached_property
     def _neighbors(self) -> Indices:
         """Each scored row's nearest among the others. They are found before any trial, so all are held to the same."""
-        rows = self.holdout.scored.rows
-        image_shape = self.holdout.schema.image_shape
-        if image_shape:  # pixels are a poor judge of which images are alike
-            _, points = fit_image(rows, image_shape, umap=False)
-        else:  # wide rows are compared by direction, or brightness and sheer size would decide
-            points = fit_umap_space(rows, "auto", None).points(rows)
+        points = _comparable_points(self.holdout.schema, self.holdout.scored.rows)
         neighbors, _ = neighbor_graph(points, _NEIGHBORS)
         return neighbors
 
@@ -127,3 +124,14 @@ class Objective:
         scored = self.holdout.scored
         table = CountTable.of(scored.metadata.labels, clusters[scored.row_of], int(clusters.max()) + 1)
         return agreement(table.counts).nmi
+
+
+def _comparable_points(schema: Schema, rows: Matrix) -> Matrix:
+    """The rows in a form whose Euclidean distances say which are alike."""
+    if schema.image_shape:  # pixels are a poor judge of that
+        entries = [encoder_entry(name) for name in encoder_names()]
+        image_entry = next(entry for entry in entries if entry.needs_images)
+        return image_entry.fit(EncoderInput(schema, rows, seed=0, may_hold_rows=False), {}).encoded
+    if schema.width > _NARROW:  # by direction, or brightness and sheer size would decide
+        return unit_rows(rows)
+    return dense(rows)

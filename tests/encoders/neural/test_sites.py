@@ -7,6 +7,7 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics import normalized_mutual_info_score
 
+from fedsom import Atlas
 from fedsom.base import archive
 from fedsom.base.errors import FedsomError
 from fedsom.encoders import NeuralEncoder
@@ -133,3 +134,10 @@ def test_mistakes_are_named():
         small().fit(ROWS, sites=[0, 1])
     with pytest.raises(FedsomError, match="min_count"):
         small().fit(ROWS, sites=np.arange(300))
+
+
+def test_the_min_count_of_an_atlas_wins_over_that_of_its_network():
+    rows = np.random.default_rng(0).normal(size=(120, 4))
+    options = {"n_steps": 2, "n_rounds": 1, "min_count": 1}
+    atlas = Atlas("neural", "2x2", n_sites=2, min_count=8, encoder_options=options).fit(rows)
+    assert atlas.state_.pipeline.encoder.settings.min_count == 8

@@ -41,7 +41,7 @@ class NeuralModel:
         """Encode rows. It works in float64, so that the float32 result does not depend on the rest of the batch."""
         n_rows = rows.shape[0]
         encoded = np.empty((n_rows, self.settings.n_components), np.float32)
-        parameters = {name: values.astype(np.float64) for name, values in self.parameters.items()}
+        parameters: dict[str, Floats] = {name: values.astype(np.float64) for name, values in self.parameters.items()}
         layers = _Layers(parameters, self.settings, self.inputs)
 
         def encode(block: slice) -> None:
@@ -88,7 +88,7 @@ class _Layers:
             mean = mixed.mean(axis=1, keepdims=True)
             variance = mixed.var(axis=1, keepdims=True)
             hidden = self._normalize(f"{block}.norm", mixed, mean, variance)
-        return hidden
+        return np.asarray(hidden)
 
     def _linear(self, name: str, hidden: Matrix) -> Floats:
         return np.asarray(hidden @ self.parameters[f"{name}.weight"] + self.parameters[f"{name}.bias"])

@@ -77,7 +77,7 @@ class _Layers:
             embedded = self.parameters["levels.table"][levels]
             branches.append(self._branch("categorical", embedded.reshape(len(levels), -1)))
         joined = self._linear("join", np.hstack(branches))
-        return np.maximum(joined, LEAK * joined)
+        return np.asarray(np.maximum(joined, LEAK * joined))
 
     def _branch(self, name: str, hidden: Matrix) -> Floats:
         for number in range(self.settings.depth):

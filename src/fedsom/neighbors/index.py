@@ -3,64 +3,62 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
 from fedsom.base.archive import expect
-from fedsom.base.matrices import Floats, Indices, Mask, Matrix, blocks, squared_norms, stack
+from fedsom.base.errors import FedsomError
+from fedsom.base.mapped import release_pages
+from fedsom.base.matrices import Indices, Mask, Matrix, blocks, check_finite, dense, stack
+from fedsom.neighbors.arrays import Frame, Neighbors, check_distances
+from fedsom.neighbors.cell_search import Target, search_cells
+from fedsom.neighbors.cells import cell_count
+from fedsom.neighbors.dense_part import DensePart
+from fedsom.neighbors.flat_part import FlatPart
+from fedsom.neighbors.reach import graph_reach, reach_at
+from fedsom.neighbors.sparse_part import SparsePart
 
-_CACHED_CELLS = 2**17  # a block of differences that stays in the processor's cache
+__all__ = ["FlatPart", "NeighborIndex", "Neighbors"]
 
+Part: TypeAlias = FlatPart | DensePart | SparsePart
 
-class Neighbors(NamedTuple):
-    """For each query its nearest rows, nearest first. Ties go to the earlier row."""
-
-    positions: Indices  # (queries, k)
-    squared_distances: Floats  # (queries, k)
-
-
-@dataclass(frozen=True)
-class FlatPart:
-    """Rows as they came, searched in full."""
-
-    rows: Matrix  # float32
-
-    def __post_init__(self) -> None:
-        expect(self.rows.ndim == 2 and self.rows.dtype == np.float32, "a float32 matrix of rows")
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.rows.shape[0], self.rows.shape[1]
-
-    def take(self, at: Indices) -> Matrix:
-        return self.rows[at]
-
-    def query(self, queries: Matrix, k: int, allowed: Mask | None) -> Neighbors:
-        candidates = np.arange(self.shape[0]) if allowed is None else np.flatnonzero(allowed)
-        if queries.shape[0] == 1 and isinstance(self.rows, np.ndarray):  # done sooner than a kernel can load
-            pieces = [squared_norms(self.rows[block] - queries) for block in blocks(self.rows, _CACHED_CELLS)]
-            squared = np.concatenate(pieces)[candidates]
-            order = np.argsort(squared, kind="stable")[:k]
-            return Neighbors(candidates[order][None], squared[order][None])
-        from fedsom.neighbors.search import nearest
-
-        found, squared = nearest(queries, self.rows if allowed is None else self.rows[candidates], k)
-        return Neighbors(candidates[found], squared)
+_MAX_ROWS = 2**31 - 1  # positions are int32
+_MIN_CELL_ROWS = 1024  # fewer rows make too few cells to pass any by
+# NumPy scans a table of up to this many rows and values sooner than Numba loads, so such a one is kept as it came.
+_MAX_FLAT_ROWS = 2**15
+_MAX_FLAT_VALUES = 2**23
+_QUERY_VALUES = 2**24  # queries are taken this many values at a time, which bounds their copies
+_QUERY_ROWS = 2**16  # and this many rows, as a sketch of few items is longer than they are
+_MAX_EXACT_GRAPH = 8192  # rows; an exact graph of these takes a moment
+_MAX_DENSE_VALUES = 2**27  # sparse rows up to this size are made dense for their graph
 
 
 @dataclass(frozen=True)
 class NeighborIndex:
     """The only copy of its rows. They are numbered through its parts, whose arrays may be mapped from a file."""
 
-    parts: tuple[FlatPart, ...]
+    parts: tuple[FlatPart | DensePart | SparsePart, ...]
 
     def __post_init__(self) -> None:
         expect(len({part.shape[1] for part in self.parts}) == 1, "parts of one width")
+        expect(sum(part.shape[0] for part in self.parts) <= _MAX_ROWS, f"at most {_MAX_ROWS:,} rows")
 
     @classmethod
     def build(cls, rows: Matrix) -> "NeighborIndex":
-        """An index of one part, over float32 rows."""
+        """An index of one part over float32 rows, to be stored and searched many times."""
+        rows = rows.astype(np.float32, copy=False)
+        n_rows = rows.shape[0]
+        is_small = n_rows <= _MAX_FLAT_ROWS and rows.size <= _MAX_FLAT_VALUES
+        if is_small or n_rows < _MIN_CELL_ROWS or not rows.shape[1]:
+            return cls.over(rows)
+        if isinstance(rows, np.ndarray):
+            return cls((DensePart.build(rows),))
+        return cls((SparsePart.build(rows),))
+
+    @classmethod
+    def over(cls, rows: Matrix) -> "NeighborIndex":
+        """An exact index over rows of any type, which are not copied and must not change. It prepares as it goes."""
         return cls((FlatPart(rows),))
 
     @classmethod
@@ -81,27 +79,121 @@ class NeighborIndex:
         return self.shape[0]
 
     def __getitem__(self, at: Indices | Sequence[int] | slice) -> Matrix:
-        """The rows at these positions, as a dense or sparse matrix."""
+        """The rows at these positions, bit for bit, as a dense or sparse matrix."""
         positions = np.arange(*at.indices(len(self))) if isinstance(at, slice) else np.asarray(at, np.int64)
-        if len(self.parts) == 1 or not len(positions):
+        if not len(positions):
             return self.parts[0].take(positions)
-        part_of = np.searchsorted(self.starts, positions, side="right") - 1
-        pieces = [
-            self.parts[number].take(positions[part_of == number] - self.starts[number]) for number in np.unique(part_of)
-        ]
-        order_taken = np.argsort(part_of, kind="stable")
-        return stack(pieces)[np.argsort(order_taken)]
+        if positions.min() < -len(self) or positions.max() >= len(self):
+            raise IndexError(f"A position lies outside the {len(self):,} rows of the index.")
+        positions = np.where(positions < 0, positions + len(self), positions)
+
+        order = np.argsort(positions, kind="stable")
+        groups = np.split(positions[order], np.searchsorted(positions[order], self.starts[1:-1]))
+        pieces = []
+        for part, start, group in zip(self.parts, self.starts, groups, strict=False):
+            if len(group):
+                pieces.append(part.take(group - start))
+                release_pages()
+        rows = stack(pieces)
+        was_sorted = (positions[1:] >= positions[:-1]).all()
+        return rows if was_sorted else rows[np.argsort(order)]
 
     def query(self, queries: Matrix, k: int = 1, *, allowed: Mask | None = None, exact: bool = True) -> Neighbors:
         """Each query's `k` nearest rows, or all of the `allowed` rows if they are fewer.
 
-        Unless `exact`, a large index may miss a query's nearest row once in a hundred times.
+        Unless `exact`, a large index may miss one of a query's nearest rows once in a hundred times. It still finds
+        a row that equals the query, at distance 0, and a query's answer does not depend on the queries beside it.
         """
-        positions, distances = [], []
-        for part, start, stop in zip(self.parts, self.starts, self.starts[1:], strict=False):
-            found = part.query(queries, k, None if allowed is None else allowed[start:stop])
-            positions.append(found.positions + start)
-            distances.append(found.squared_distances)
-        squared = np.hstack(distances)
-        order = np.argsort(squared, axis=1, kind="stable")[:, :k]
-        return Neighbors(np.take_along_axis(np.hstack(positions), order, 1), np.take_along_axis(squared, order, 1))
+        self._check_width(queries)
+        if allowed is not None and (allowed.shape != (len(self),) or allowed.dtype != bool):
+            raise FedsomError(f"allowed must hold True or False for each of the {len(self):,} rows.")
+        k = min(k, len(self) if allowed is None else int(np.count_nonzero(allowed)))
+        if not queries.shape[0] * k:
+            return Neighbors.blank(queries.shape[0], k)
+
+        answers = self._query_flat_parts(queries, k, allowed, exact)
+        if targets := self._cell_targets(k, allowed, exact):
+            values_per_row = max(1, queries.size // queries.shape[0])
+            block_values = min(_QUERY_VALUES, _QUERY_ROWS * values_per_row)
+            found = [search_cells(targets, _rows_at(queries, at), k) for at in blocks(queries, block_values)]
+            answers.append(Neighbors.stacked(found))
+        nearest = _merge(answers, k)
+        check_distances(queries, nearest.squared_distances)
+        return nearest
+
+    def best_match(self, queries: Matrix, *, rough: bool = False, in_parts: bool = False) -> Neighbors:
+        """As `query(queries, 1)`, with the shortcuts that suit rows on a smooth sheet, as a map's nodes are.
+
+        If `rough`, a large search may settle for a row that is nearly the best. If `in_parts`, few queries are
+        searched as many would be, so that a near tie falls the same way however a table is divided.
+        """
+        part = self.parts[0]
+        if len(self.parts) > 1 or not isinstance(part, FlatPart) or not queries.shape[0] * len(self):
+            return self.query(queries, 1, exact=not rough)
+        self._check_width(queries)
+        nearest = part.best_match(queries, rough, in_parts)
+        check_distances(queries, nearest.squared_distances)
+        return nearest
+
+    @classmethod
+    def query_among(cls, rows: Matrix, k: int, seed: int = 0) -> Neighbors:
+        """Each row's `k` nearest of the same rows, itself included. A large table finds about 97% of them."""
+        n_rows, width = rows.shape
+        if n_rows <= _MAX_EXACT_GRAPH:
+            return cls.over(rows).query(rows, k)
+        check_finite(rows)
+        if not isinstance(rows, np.ndarray) and n_rows * width > _MAX_DENSE_VALUES:
+            return cls.build(rows).query(rows, k, exact=False)
+
+        points = dense(rows)
+        frame = Frame.of(points)
+        points = frame.apply(points)
+        part = DensePart.arrange(points, cell_count(n_rows), seed)
+        reach = graph_reach(part, k - 1, seed)
+        nearest = frame.unscale(search_cells([Target(part, reach=reach)], points, k))
+        check_distances(rows, nearest.squared_distances)
+        return nearest
+
+    def _check_width(self, queries: Matrix) -> None:
+        if queries.shape[1] != self.shape[1]:
+            raise FedsomError(f"Expected rows of {self.shape[1]} columns; got {queries.shape[1]}.")
+
+    def _parts_with_masks(self, allowed: Mask | None) -> list[tuple[Part, int, Mask | None]]:
+        """Each part that has an allowed row, the number of rows before it, and its share of the mask."""
+        chosen = []
+        for part, start in zip(self.parts, self.starts.tolist(), strict=False):
+            mask = None if allowed is None else allowed[start : start + part.shape[0]]
+            if part.shape[0] and (mask is None or mask.any()):
+                chosen.append((part, start, mask))
+        return chosen
+
+    def _cell_targets(self, k: int, allowed: Mask | None, exact: bool) -> list[Target]:
+        return [
+            Target(part, start, mask, None if exact else reach_at(part, k, mask))
+            for part, start, mask in self._parts_with_masks(allowed)
+            if not isinstance(part, FlatPart)
+        ]
+
+    def _query_flat_parts(self, queries: Matrix, k: int, allowed: Mask | None, exact: bool) -> list[Neighbors]:
+        answers = []
+        for part, start, mask in self._parts_with_masks(allowed):
+            if isinstance(part, FlatPart):
+                own_k = min(k, part.shape[0] if mask is None else int(np.count_nonzero(mask)))
+                found = part.query(queries, own_k, mask)
+                answers.append(found._replace(positions=found.positions + start) if start else found)
+        return answers
+
+
+def _rows_at(rows: Matrix, at: slice) -> Matrix:
+    """A slice of rows, without the copy that SciPy makes even of all."""
+    return rows if at.stop - at.start == rows.shape[0] else rows[at]
+
+
+def _merge(answers: list[Neighbors], k: int) -> Neighbors:
+    """The best `k` of answers from different rows."""
+    if len(answers) == 1:
+        return answers[0]
+    positions = np.hstack([answer.positions for answer in answers])
+    squared = np.hstack([answer.squared_distances for answer in answers])
+    order = np.lexsort((positions, squared), axis=1)[:, :k]
+    return Neighbors(np.take_along_axis(positions, order, 1), np.take_along_axis(squared, order, 1))

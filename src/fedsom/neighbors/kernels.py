@@ -12,7 +12,8 @@ import numpy as np
 
 from fedsom.base.compiled import inline, kernel
 from fedsom.base.matrices import Array
-from fedsom.neighbors.simd import LANES, add_squared_gap, any_less, if_less, load, repeat, store, subtract_product
+from fedsom.neighbors.arrays import LANES
+from fedsom.neighbors.simd import add_squared_gap, if_less, lanes_less, load, repeat, store, subtract_product
 
 
 @inline
@@ -134,18 +135,6 @@ def _screen_all(tile: Array, references: Array, terms: Array) -> tuple[Any, Any]
     return where, second
 
 
-@inline
-def insert(index: Array, squared: Array, row: int, candidate: int, distance: float) -> None:
-    """Put a candidate into a row's sorted list, dropping the farthest. Ties go to the earlier reference."""
-    place = index.shape[1] - 1
-    while place > 0 and distance <= squared[row, place - 1]:
-        if distance == squared[row, place - 1] and candidate > index[row, place - 1]:
-            break
-        index[row, place], squared[row, place] = index[row, place - 1], squared[row, place - 1]
-        place -= 1
-    index[row, place], squared[row, place] = candidate, distance
-
-
 @kernel
 def nearest_one(
     rows: Array, centre: Array, scale: float, references: Array, terms: Array, index: Array, squared: Array
@@ -164,7 +153,7 @@ def nearest_one(
                     chosen[column, lane] = references[np.uint64(found[0, lane]), column]
             for column in range(rows.shape[1]):
                 best = add_squared_gap(best, load(tile, column), load(chosen, column))
-            settled = not any_less(second, bound_to_beat(minus_half_lengths(tile), best))
+            settled = not lanes_less(second, bound_to_beat(minus_half_lengths(tile), best))
         if not settled:
             where, best = _measure_all(tile, references)
             store(found, 0, where)

@@ -1,34 +1,61 @@
 """A rough search, for training epochs: a node that is nearly the best pulls the map in nearly the same way."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from fedsom.base.matrices import Array
+from fedsom.base.matrices import Array, Floats, Indices
 from fedsom.base.threads import in_threads
-from fedsom.neighbors.search import nearest
+from fedsom.neighbors.arrays import Neighbors
+from fedsom.neighbors.cell_search import Target, search_cells
+from fedsom.neighbors.cells import by_cell
+from fedsom.neighbors.dense_part import DensePart
+from fedsom.neighbors.screen import Screen
 
-_LISTS = 5  # each reference is on the lists of this many landmarks
-_COPIED_CELLS = 2**20
+_PIVOTS_PER_ROOT = 1.5  # times the root of the references: about as many pivots as each has on its list
+_LISTS = 5  # each reference is on the lists of this many pivots
+_COPIED_VALUES = 2**20
 
 
-def worth_trying(rows: Array, references: Array) -> bool:
-    return len(references) >= 256 and references.size >= 8_000 and len(rows) * references.size >= 1e9
+class Shortlists(NamedTuple):
+    """A row goes to the nearest of a few pivots, and is measured only against the references around that pivot."""
+
+    screen: Screen  # of all references
+    pivots: Screen
+    members: list[Indices]  # for each pivot, rising
+
+    @classmethod
+    def of(cls, screen: Screen) -> "Shortlists":
+        n_references = len(screen.references)
+        n_pivots = int(_PIVOTS_PER_ROOT * np.sqrt(n_references))
+        chosen = np.random.default_rng(0).choice(n_references, n_pivots, replace=False)
+        pivots = screen.among(chosen)
+
+        is_listed = chosen[:, None] == np.arange(n_references)
+        nearest_pivots = _nearest_few(screen.references, pivots.references)
+        is_listed[nearest_pivots, np.arange(n_references)[:, None]] = True
+        return cls(screen, pivots, [np.flatnonzero(listed) for listed in is_listed])
+
+    def nearest(self, rows: Array) -> Neighbors:
+        rows = np.ascontiguousarray(rows)
+        found = self.pivots.nearest(rows)
+        homes = found.positions[:, 0]
+        ends = np.cumsum(np.bincount(homes, minlength=len(self.members)))
+        groups = np.split(by_cell(homes), ends[:-1])
+        step = _COPIED_VALUES // rows.shape[1] + 1
+
+        def search(pivot: int) -> None:
+            members = self.members[pivot]
+            screen = self.screen.among(members)
+            for start in range(0, len(groups[pivot]), step):
+                at = groups[pivot][start : start + step]
+                best = screen.nearest(rows.take(at, axis=0))
+                found.positions[at] = members[best.positions]
+                found.squared_distances[at] = best.squared_distances
+
+        in_threads(search, range(len(groups)))
+        return found
 
 
-def nearest_by_shortlist(rows: Array, references: Array) -> tuple[Array, Array]:
-    """Send each row to the nearest of a few landmarks, then search only the references around that landmark."""
-    n_landmarks = int(1.5 * np.sqrt(len(references)))
-    chosen = np.random.default_rng(0).choice(len(references), n_landmarks, replace=False)
-    landmarks, listed = references[chosen], chosen[:, None] == np.arange(len(references))
-    listed[nearest(references, landmarks, _LISTS)[0], np.arange(len(references))[:, None]] = True
-    index, squared = nearest(rows, landmarks)
-    order = np.argsort(index[:, 0].astype(np.int16), kind="stable")
-    groups = np.split(order, np.cumsum(np.bincount(index[:, 0], minlength=n_landmarks))[:-1])
-
-    def search(landmark: int) -> None:
-        group, shortlist = groups[landmark], np.flatnonzero(listed[landmark])
-        for at in np.array_split(group, 1 + len(group) * rows.shape[1] // _COPIED_CELLS):
-            found, squared[at] = nearest(rows.take(at, axis=0), references[shortlist])
-            index[at] = shortlist[found]
-
-    in_threads(search, range(n_landmarks))
-    return index, squared
+def _nearest_few(points: Floats, pivots: Floats) -> Indices:
+    return search_cells([Target(DensePart.arrange(pivots, 1))], points, _LISTS).positions

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 16
+from fedsom.neighbors.arrays import LANES
 
 
 class Lanes(types.Type):
@@ -92,16 +92,60 @@ def _if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return then(a, b, then, otherwise), emit
 
 
-def _any_less(_: Any, a: Any, b: Any) -> Any:
-    """Whether a < b in any lane."""
+def _lanes_where(operator: str) -> Any:
+    """An intrinsic that compares two vectors, and returns a bit for each lane. Whole numbers compare as unsigned."""
+
+    def compare(_: Any, a: Any, b: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            instruction = builder.fcmp_ordered if isinstance(a.scalar, types.Float) else builder.icmp_unsigned
+            bits = builder.bitcast(instruction(operator, *values), ir.IntType(LANES))
+            return builder.zext(bits, ir.IntType(64))
+
+        return types.int64(a, b), emit
+
+    return intrinsic(compare)
+
+
+def _add(_: Any, a: Any, b: Any) -> Any:
+    """a + b"""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered("<", *values), ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
+        return builder.fadd(*values)
 
-    return types.boolean(a, b), emit
+    return a(a, b), emit
 
 
-load, store, repeat = intrinsic(_load), intrinsic(_store), intrinsic(_repeat)
-add_squared_gap, subtract_product = intrinsic(_add_squared_gap), intrinsic(_subtract_product)
-if_less, any_less = intrinsic(_if_less), intrinsic(_any_less)
+def _first_lane(_: Any, bits: Any) -> Any:
+    """The number of the lowest bit that is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
+def _prefetch(_: Any, array: Any, row: Any) -> Any:
+    """Ask for one row of a C-contiguous (n, LANES) array from memory. A row past its end does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(_row_address(context, builder, array, *values), cgutils.voidptr_t)
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        for_reading, second_level, of_data = map(cgutils.int32_t, (0, 2, 1))
+        builder.call(function, [address, for_reading, second_level, of_data])
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp), emit
+
+
+load = intrinsic(_load)
+store = intrinsic(_store)
+prefetch = intrinsic(_prefetch)
+repeat = intrinsic(_repeat)
+add = intrinsic(_add)
+add_squared_gap = intrinsic(_add_squared_gap)
+subtract_product = intrinsic(_subtract_product)
+if_less = intrinsic(_if_less)
+lanes_less = _lanes_where("<")
+lanes_at_most = _lanes_where("<=")
+first_lane = intrinsic(_first_lane)

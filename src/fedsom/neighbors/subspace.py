@@ -4,52 +4,73 @@ Split each vector into its part in the subspace and the rest. Then |x - w|^2 >= 
 which costs a few columns instead of hundreds and rules out all but a handful of references.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fedsom.base.compiled import inline, kernel
-from fedsom.base.matrices import Array
+from fedsom.base.matrices import Array, Floats
 from fedsom.base.pca import principal_axes
 from fedsom.base.threads import over_blocks, single_blas_thread
-from fedsom.neighbors.search import floats, nearest
+from fedsom.neighbors.arrays import Neighbors, floats
 
-_AXES, _BLOCK = 32, 256
+_AXES = 32  # a map's nodes have little spread beyond this many
+_FITTED_REFERENCES = 200  # enough to find those axes
+_BLOCK = 256  # rows whose copies and bounds stay in the processor's cache
 _MARGIN = 1e-4  # of squared lengths: far more than float32 rounding can move a bound
+_TRIAL_ROWS = 64
+_MAX_MEASURED = 1 / 8  # if the bound leaves more of the references than this, the plain search is faster
+_MIN_LENGTH = 1e-20  # squared; the squares of shorter vectors underflow
 
 
-def worth_trying(rows: Array, references: Array, any_number: bool = False) -> bool:
-    """With `any_number`, however few the rows are."""
-    return min(rows.shape[1], len(references)) >= 6 * _AXES and len(rows) >= (1 if any_number else 100 * _AXES)
+class Subspace(NamedTuple):
+    centre: Floats  # (d,)
+    basis: Floats  # (d, axes) float32
+    references: Floats  # (n, d) centred, float32
+    factors: Floats  # (axes + 1, n) the references split, and times -2
+    lengths: Floats  # (n,) squared, less the margin
+
+    @classmethod
+    def of(cls, references: Array, row_type: np.dtype) -> "Subspace":
+        """Ready for rows that `floats` gives in `row_type`, in which they are centred."""
+        stride = len(references) // _FITTED_REFERENCES | 1  # odd, so as not to stay in one column of a lattice
+        with single_blas_thread(), np.errstate(all="ignore"):
+            mean, axes, _ = principal_axes(references[::stride], _AXES, iterations=1)
+            centre = mean.astype(row_type)
+            basis = np.ascontiguousarray(axes.T, np.float32)
+            centred = (references - centre).astype(np.float32)
+            lengths = np.einsum("ij,ij->i", centred, centred)
+            factors = np.ascontiguousarray(-2 * _split(centred @ basis, lengths).T)
+        return cls(centre, basis, centred, factors, (1 - _MARGIN) * lengths)
+
+    def nearest(self, rows: Array) -> Neighbors | None:
+        """Each row's nearest reference, or None if the bound rules out too little or leaves the range of float32."""
+        if not self.lengths.max() > _MIN_LENGTH:
+            return None
+        found = Neighbors.blank(len(rows), 1)
+        with single_blas_thread(), np.errstate(all="ignore"):
+            trial = slice(0, min(_TRIAL_ROWS, len(rows)))
+            if self._search(rows, trial, found) > _MAX_MEASURED * _TRIAL_ROWS * len(self.references):
+                return None
+            over_blocks(lambda at: self._search(rows, at, found), len(rows), 2 * _AXES * rows.shape[1])
+        return found if np.isfinite(found.squared_distances).all() else None
+
+    def _search(self, rows: Array, at: slice, found: Neighbors) -> int:
+        """Answer some rows in `found`, and return how many references were measured beyond the first of each."""
+        room = np.empty((_BLOCK, rows.shape[1]), np.float32)
+        measured = 0
+        for start in range(at.start, at.stop, _BLOCK):
+            block = slice(start, min(start + _BLOCK, at.stop))
+            centred = room[: block.stop - start]
+            lengths = np.empty(len(centred), np.float32)
+            _centre(floats(rows[block]), self.centre, centred, lengths)
+            bounds = _split(centred @ self.basis, lengths) @ self.factors
+            answers = (found.positions[block], found.squared_distances[block])
+            measured += _measure(centred, lengths, self.references, bounds, self.lengths, *answers)
+        return measured
 
 
-def nearest_by_subspace(rows: Array, references: Array) -> tuple[Array, Array]:
-    """As `nearest(rows, references)`, to which it falls back if the bound rules out too little."""
-    index, squared = np.zeros((len(rows), 1), np.int32), np.zeros((len(rows), 1))
-    with single_blas_thread(), np.errstate(all="ignore"):
-        centre, axes, _ = principal_axes(references[:: len(references) // 200 | 1], _AXES, iterations=1)
-        centre = centre.astype(floats(rows[:1]).dtype)
-        basis, targets = np.ascontiguousarray(axes.T, np.float32), (references - centre).astype(np.float32)
-        inside = targets @ basis
-        lengths = np.einsum("ij,ij->i", targets, targets)
-        terms = np.vstack([-2 * _split(inside, lengths).T, (1 - _MARGIN) * lengths])
-
-        def search(at: slice) -> int:
-            measured, buffer, own = 0, np.empty((_BLOCK, rows.shape[1]), np.float32), np.empty(_BLOCK, np.float32)
-            for start in range(at.start, at.stop, _BLOCK):
-                block = slice(start, min(start + _BLOCK, at.stop))
-                part = buffer[: block.stop - start]
-                _centre(floats(rows[block]), centre, part, own)
-                bounds = _split(part @ basis, own[: len(part)]) @ terms[:-1]
-                measured += _measure(part, own, targets, bounds, terms[-1], index[block], squared[block])
-            return measured
-
-        if search(slice(0, min(64, len(rows)))) > 64 * len(references) / 8:
-            return nearest(rows, references)
-        over_blocks(search, len(rows), 2 * _AXES * rows.shape[1])
-    in_range = np.isfinite(squared).all() and lengths.max() > 1e-20
-    return (index, squared) if in_range else nearest(rows, references)
-
-
-def _split(inside: Array, lengths: Array) -> Array:
+def _split(inside: Floats, lengths: Floats) -> Floats:
     """The part in the subspace, and last the length of the rest, rounded up."""
     rest = (1 + _MARGIN) * lengths - np.einsum("ij,ij->i", inside, inside)
     return np.column_stack([inside, np.sqrt(np.maximum(rest, 0))])

@@ -5,7 +5,7 @@ import numpy as np
 from fedsom.base.compiled import kernel
 from fedsom.base.matrices import Array, Matrix, blocks
 from fedsom.base.threads import in_threads, thread_count
-from fedsom.neighbors.search import csr_parts, floats
+from fedsom.neighbors.arrays import floats, sparse_rows
 
 
 def add_up(rows: Matrix, nodes: Array, squared: Array, n_nodes: int, weights: Array | None) -> tuple[Array, Array]:
@@ -27,7 +27,7 @@ def add_up(rows: Matrix, nodes: Array, squared: Array, n_nodes: int, weights: Ar
             if isinstance(rows, np.ndarray):
                 _add_dense(floats(rows[at]), nodes[at], weights[at], owners == owner, sums)
             else:
-                _add_sparse(csr_parts(rows, at), nodes[at], weights[at], owners == owner, sums)
+                _add_sparse(sparse_rows(rows, at), nodes[at], weights[at], owners == owner, sums)
 
     in_threads(add_owned, range(threads))
     return totals, sums

@@ -2,15 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fedsom.base.archive import expect
-from fedsom.base.matrices import Array, Matrix, blocks, unit_rows
+from fedsom.base.matrices import Floats, Indices, Mask, Matrix, blocks, unit_rows
+from fedsom.neighbors.index import NeighborIndex, Neighbors
 from fedsom.som.lattice import Lattice
 from fedsom.som.stats import NodeStats, node_stats
 
 METRICS = ("euclidean", "cosine")
+
+# The most that one search takes on.
+_PASS_VALUES = 2**26  # of rows that are read where they lie
+_PASS_VALUES_COPIED = 2**23  # of rows that must be copied first
+_PASS_ROWS = 2**20  # each has an answer of its own, however narrow it is
 
 
 def measured_as(rows: Matrix, metric: str) -> Matrix:
@@ -19,74 +26,91 @@ def measured_as(rows: Matrix, metric: str) -> Matrix:
 
 
 def best_nodes(
-    rows: Matrix, weights: Array, metric: str, k: int = 1, approximate: bool = False, in_parts: bool = False
-) -> tuple[Array, Array]:
+    rows: Matrix,
+    weights: Floats | NeighborIndex,
+    metric: str,
+    k: int = 1,
+    approximate: bool = False,
+    in_parts: bool = False,
+) -> Neighbors:
     """Each row's `k` best nodes and its squared Euclidean distances to them, in the space of `measured_as`.
 
-    With `approximate`, a large search may settle for a node that is nearly the best. With `in_parts`, few rows are
-    searched as many would be, so that a near tie falls the same way however a table is divided.
+    Pass an index over the weights to search them more than once. `NeighborIndex.best_match` explains the last two.
     """
-    from fedsom.neighbors import search, shortlist, subspace
+    nodes = weights if isinstance(weights, NeighborIndex) else NeighborIndex.over(weights)
+
+    def search(part: Matrix) -> Neighbors:
+        return nodes.best_match(part, rough=approximate, in_parts=in_parts) if k == 1 else nodes.query(part, k)
 
     if metric == "cosine" and rows.shape[0]:
-        found = [best_nodes(unit_rows(rows[at]), weights, "euclidean", k, approximate, in_parts) for at in blocks(rows)]
-        return np.concatenate([nodes for nodes, _ in found]), np.concatenate([squared for _, squared in found])
-    if k == 1 and isinstance(rows, np.ndarray) and rows.shape[1] == weights.shape[1]:
-        if subspace.worth_trying(rows, weights, in_parts):
-            return subspace.nearest_by_subspace(rows, weights)
-        if approximate and shortlist.worth_trying(rows, weights):
-            return shortlist.nearest_by_shortlist(np.ascontiguousarray(rows), weights)
-    return search.nearest(rows, weights, k)
+        return Neighbors.stacked([search(unit_rows(rows[at])) for at in blocks(rows)])
+    return search(rows)
 
 
 def passes(rows: Matrix, metric: str) -> Iterator[slice]:
     """Slices that are long enough to repay setting up a search, yet bound any copy and the per-row results."""
-    in_place = metric != "cosine" and isinstance(rows, np.ndarray) and rows.flags.c_contiguous
-    return blocks(rows, min(2**26 if in_place else 2**23, 2**20 * rows.shape[1]))
+    is_copied = metric == "cosine" or not isinstance(rows, np.ndarray) or not rows.flags.c_contiguous
+    max_values = _PASS_VALUES_COPIED if is_copied else _PASS_VALUES
+    return blocks(rows, min(max_values, _PASS_ROWS * rows.shape[1]))
 
 
 def gather(
-    rows: Matrix, weights: Array, metric: str, sample_weight: Array | None = None, approximate: bool = False
+    rows: Matrix, weights: Floats, metric: str, sample_weight: Floats | None = None, approximate: bool = False
 ) -> NodeStats:
     """One pass: find each row's best node and add the rows up."""
+    n_nodes = len(weights)
+    nodes = NeighborIndex.over(weights)
     total = None
     for at in passes(rows, metric):
         part = measured_as(rows[at], metric)
-        nodes, squared = best_nodes(part, weights, "euclidean", approximate=approximate, in_parts=not approximate)
-        weight = None if sample_weight is None else sample_weight[at]
-        stats = node_stats(part, nodes[:, 0], squared[:, 0], len(weights), weight)
+        best = nodes.best_match(part, rough=approximate, in_parts=not approximate)
+        part_weight = None if sample_weight is None else sample_weight[at]
+        stats = node_stats(part, best.positions[:, 0], best.squared_distances[:, 0], n_nodes, part_weight)
         total = stats if total is None else total + stats
-    return total or NodeStats(np.zeros(len(weights)), np.zeros(weights.shape), np.zeros(len(weights)))
+    return total or NodeStats(np.zeros(n_nodes), np.zeros(weights.shape), np.zeros(n_nodes))
 
 
 @dataclass(frozen=True)
 class NodeMap:
     lattice: Lattice
-    weights: Array  # (nodes, d); of unit length under the cosine metric
+    weights: Floats  # (nodes, d); of unit length under the cosine metric
     metric: str = "euclidean"
 
     def __post_init__(self) -> None:
         expect(self.weights.ndim == 2 and len(self.weights) == self.lattice.size, "a weight vector per node")
         expect(self.metric in METRICS, "a known metric")
 
-    def locate(self, rows: Matrix) -> tuple[Array, Array]:
+    def __getstate__(self) -> dict[str, object]:
+        """A copy, or a worker, prepares its own index."""
+        return {name: value for name, value in vars(self).items() if name != "index"}
+
+    @cached_property
+    def index(self) -> NeighborIndex:
+        """The weights, prepared once for all searches."""
+        return NeighborIndex.over(self.weights)
+
+    def locate(self, rows: Matrix) -> tuple[Indices, Floats]:
         """Each row's best node, and its squared Euclidean distance to it."""
-        nodes, squared = best_nodes(rows, self.weights, self.metric)
+        nodes, squared = best_nodes(rows, self.index, self.metric)
         return nodes[:, 0], squared[:, 0]
 
-    def distance(self, squared: Array) -> Array:
+    def distance(self, squared: Floats) -> Floats:
         """In the map's own metric: Euclidean distance, or 1 - cosine."""
         return squared / 2 if self.metric == "cosine" else np.sqrt(squared)
 
-    def errors(self, rows: Matrix) -> tuple[Array, Array]:
+    def errors(self, rows: Matrix) -> tuple[Floats, Mask]:
         """Per row: the distance to its best node, and whether its second-best node is not next to that one."""
-        nodes, squared = best_nodes(rows, self.weights, self.metric, k=2)
-        apart = ~self.lattice.adjacent(nodes[:, 0], nodes[:, -1]) & (self.lattice.size > 1)
-        return self.distance(squared[:, 0]), apart
+        nodes, squared = best_nodes(rows, self.index, self.metric, k=2)
+        is_apart = ~self.lattice.adjacent(nodes[:, 0], nodes[:, -1]) & (self.lattice.size > 1)
+        return self.distance(squared[:, 0]), is_apart
 
-    def u_matrix(self) -> Array:
+    def u_matrix(self) -> Floats:
         """Each node's mean distance to its neighbours, in the shape of the lattice."""
-        edges, size = self.lattice.edges(), self.lattice.size
-        gaps = self.distance(((self.weights[edges[:, 0]] - self.weights[edges[:, 1]]) ** 2).sum(axis=1))
-        degrees = np.maximum(np.bincount(edges.ravel(), minlength=size), 1)
-        return (np.bincount(edges.ravel(), np.repeat(gaps, 2), size) / degrees).reshape(self.lattice.shape)
+        edges = self.lattice.edges()
+        differences = self.weights[edges[:, 0]] - self.weights[edges[:, 1]]
+        lengths = self.distance((differences**2).sum(axis=1))
+
+        ends = edges.ravel()
+        totals = np.bincount(ends, np.repeat(lengths, 2), self.lattice.size)
+        degrees = np.bincount(ends, minlength=self.lattice.size)
+        return (totals / np.maximum(degrees, 1)).reshape(self.lattice.shape)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from fedsom.neighbors import ivf as cells
+from fedsom.neighbors.cell_search import Target, search_cells
+from fedsom.neighbors.dense_part import DensePart
 from fedsom.neighbors.search import nearest
 
 KINDS = {
@@ -15,9 +16,8 @@ KINDS = {
 }
 
 
-def through_cells(rows, references, k, n_cells=40, reach=1.0):
-    found = cells.sort_into_cells(references, n_cells)[0]
-    return cells.search_cells(rows, cells.nearest_centres(rows, found.centres)[0], found, k, reach)
+def through_cells(rows, references, k, n_cells=40, reach=None):
+    return search_cells([Target(DensePart.arrange(references, n_cells), reach=reach)], rows, k)
 
 
 @pytest.mark.parametrize("kind", KINDS)

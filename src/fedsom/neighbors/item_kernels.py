@@ -1,0 +1,199 @@
+"""The compiled loops of the search through cells of sparse rows.
+
+A row is split into its *amounts*, in the columns that many rows fill, and its *items*. Amounts are measured as dense
+rows are. That is a lower bound, so the items of most rows are never read. For the others, sixteen queries lie in the
+lanes of a table with a line for each of their items, and each item of the row costs one multiplication for all.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fedsom.base.compiled import inline, kernel
+from fedsom.base.matrices import Array
+from fedsom.neighbors.arrays import LANES
+from fedsom.neighbors.cell_kernels import GROUP, gather_visitors, group_from, measure_pair, open_lanes
+from fedsom.neighbors.heap_kernels import farthest, offer
+from fedsom.neighbors.simd import add, first_lane, lanes_at_most, load, repeat, store, subtract_product
+
+# Dot products cancel. Items nearer than this share of their squared lengths are measured again, by differences.
+_CANCELLED = np.float32(0.05)
+_ROUNDING = np.float32(1e-4)  # of those lengths: more than rounding can add
+
+
+@kernel
+def split_rows(rows: Any, amount_columns: Array, amounts: Array, items: Any, lengths: Array) -> None:
+    """Fill `amounts`, which arrives as zeros, `items`, and the items' squared `lengths`. All columns must rise."""
+    count = items.starts[0] = 0
+    for row in range(lengths.shape[0]):
+        place, length = 0, 0.0
+        for cell in range(rows.starts[row], rows.starts[row + 1]):
+            column, value = rows.columns[cell], np.float32(rows.values[cell])
+            while place < amount_columns.shape[0] and amount_columns[place] < column:
+                place += 1
+            if place < amount_columns.shape[0] and amount_columns[place] == column:
+                amounts[row, place] = value
+                place += 1
+            else:
+                items.columns[count], items.values[count] = column, value
+                length += np.float64(value) * value
+                count += 1
+        items.starts[row + 1], lengths[row] = count, length
+
+
+@kernel
+def sketch_items(items: Any, first: int, points: Array) -> None:
+    """Add each item, with a sign, into one of the columns of `points` from `first` on. Stored cells rest on this."""
+    n_buckets = np.uint64(points.shape[1] - first)
+    for row in range(points.shape[0]):
+        for cell in range(items.starts[row], items.starts[row + 1]):
+            bits = (np.uint64(items.columns[cell]) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+            bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+            bucket = np.int64((bits >> np.uint64(32)) * n_buckets >> np.uint64(32))
+            sign = np.float32(1) - np.float32(bits >> np.uint64(30) & np.uint64(2))
+            points[row, first + bucket] += sign * items.values[cell]
+
+
+@inline
+def _cells_of(items: Any, slot: Any) -> tuple[Any, Any]:
+    """Where the items of a slot begin and end, kept within the arrays."""
+    stop = min(np.uint64(items.starts[slot + 1]), np.uint64(items.columns.shape[0]))
+    return min(np.uint64(items.starts[slot]), stop), stop
+
+
+@kernel
+def join_rows(slots: Array, amount_columns: Array, tiles: Array, items: Any, rows: Any) -> None:
+    """Undo `split_rows` for some slots. `rows` has room for all their amounts and items."""
+    count = rows.starts[0] = 0
+    for row in range(slots.shape[0]):
+        slot, n_amounts = np.int64(slots[row]), amount_columns.shape[0]
+        cell, stop = _cells_of(items, slot)
+        for place in range(n_amounts + 1):
+            while cell < stop and (place == n_amounts or items.columns[cell] < amount_columns[place]):
+                rows.columns[count], rows.values[count] = items.columns[cell], items.values[cell]
+                cell, count = cell + np.uint64(1), count + 1
+            if place < n_amounts:
+                value = tiles[slot // LANES, place, slot % LANES]
+                rows.columns[count], rows.values[count] = amount_columns[place], value
+                count += np.float32(value).view(np.int32) != 0
+        rows.starts[row + 1] = count
+
+
+@inline
+def _lay_table(own: Any, visitors: Array, line_of: Array, table: Array) -> None:
+    """Give each item of the visitors a line of the table. Line 0 stays zero, for the items that none has."""
+    n_lines = 1
+    for lane in range(visitors.shape[0]):
+        for cell in range(own.starts[visitors[lane]], own.starts[visitors[lane] + 1]):
+            column = np.uint64(own.columns[cell])
+            if not line_of[column]:
+                line_of[column] = n_lines
+                store(table, n_lines, repeat(np.float32(0)))
+                n_lines += 1
+            table[line_of[column], lane] = own.values[cell]
+
+
+@inline
+def _take_product(total: Any, items: Any, cell: Any, line_of: Array, table: Array) -> Any:
+    column = min(np.uint64(items.columns[cell]), np.uint64(line_of.shape[0] - 1))
+    return subtract_product(total, load(table, line_of[column]), repeat(items.values[cell]))
+
+
+@inline
+def _minus_products(items: Any, slot: Any, line_of: Array, table: Array) -> Any:
+    """The dot products of a slot's items with those of each lane, negated."""
+    cell, stop = _cells_of(items, slot)
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    a = b = c = d = repeat(np.float32(0))
+    while cell + four <= stop:
+        a = _take_product(a, items, cell, line_of, table)
+        b = _take_product(b, items, cell + one, line_of, table)
+        c = _take_product(c, items, cell + two, line_of, table)
+        d = _take_product(d, items, cell + three, line_of, table)
+        cell += four
+    while cell < stop:
+        a = _take_product(a, items, cell, line_of, table)
+        cell += one
+    return add(add(a, b), add(c, d))
+
+
+@inline
+def _item_differences(own: Any, row: Any, items: Any, slot: Any) -> Any:
+    """The squared distance between the items of a query and of a slot, in which nothing cancels."""
+    (i, own_stop), (j, stop), total = _cells_of(own, row), _cells_of(items, slot), 0.0
+    while i < own_stop and j < stop:
+        mine, theirs = own.columns[i] <= items.columns[j], own.columns[i] >= items.columns[j]
+        gap = np.float64(own.values[i]) * mine - np.float64(items.values[j]) * theirs
+        total, i, j = total + gap * gap, i + np.uint64(mine), j + np.uint64(theirs)
+    for cell in range(i, own_stop):
+        total += np.float64(own.values[cell]) ** 2
+    for cell in range(j, stop):
+        total += np.float64(items.values[cell]) ** 2
+    return np.float32(total)
+
+
+@kernel
+def scan_sparse(
+    amounts: Array,
+    own: Any,
+    own_lengths: Array,
+    visits: Any,
+    layout: Any,
+    tiles: Array,
+    items: Any,
+    lengths: Array,
+    line_of: Array,
+    table: Array,
+    heaps: Array,
+) -> None:
+    """As `scan_dense`. `line_of` has a zero for each column, and `table` room for the items of 16 queries."""
+    names, everyone = layout.names, np.empty(visits.rows.shape[0], np.int64)
+    found, work = np.zeros((2 * LANES, LANES), np.float32), np.zeros((4, LANES), np.float32)
+    bounds, own_part, partial, products = 0, 1, 2, 3  # the lines of `work`, with a lane for each visitor
+    store(table, 0, repeat(np.float32(0)))
+    done = 0
+    while done < visits.cells.shape[0]:
+        start, stop = layout.starts[visits.cells[done]], layout.starts[visits.cells[done] + 1]
+        done, n_visitors, _ = gather_visitors(visits, done, heaps, amounts.shape[1], everyone)
+        for begin in range(0, n_visitors, LANES):
+            count, is_laid = min(LANES, n_visitors - begin), False
+            visitors = everyone[begin : begin + count]
+            for lane in range(count):
+                work[bounds, lane], work[own_part, lane] = farthest(heaps, visitors[lane]), own_lengths[visitors[lane]]
+            for number in range(start, stop, 2):
+                other = min(number + 1, stop - 1)
+                members = open_lanes(names, number, layout.n_rows, layout.allowed)
+                if other > number:
+                    members |= open_lanes(names, other, layout.n_rows, layout.allowed) << LANES
+                for first in range(0, count if members else 0, GROUP):
+                    measure_pair(
+                        tiles, number, other, amounts, group_from(visitors, first, count - 1), found, 2 * first
+                    )
+                while members:
+                    member, members = first_lane(members), members & (members - 1)
+                    side, place, slot = member // LANES, member % LANES, number * LANES + member
+                    for lane in range(LANES):
+                        work[partial, lane] = found[2 * lane + side, place]
+                    lanes = lanes_at_most(load(work, partial), load(work, bounds)) & ((1 << count) - 1)
+                    if not lanes:
+                        continue
+                    if not is_laid:
+                        _lay_table(own, visitors, line_of, table)
+                        is_laid = True
+                    minus_dots = _minus_products(items, slot, line_of, table)
+                    both, doubled = add(load(work, own_part), repeat(lengths[slot])), add(minus_dots, minus_dots)
+                    lowest = subtract_product(
+                        add(load(work, partial), doubled), both, repeat(_ROUNDING - np.float32(1))
+                    )
+                    lanes &= lanes_at_most(lowest, load(work, bounds))
+                    store(work, products, add(both, doubled))
+                    while lanes:
+                        lane, lanes = first_lane(lanes), lanes & (lanes - 1)
+                        row, rest = visitors[lane], work[products, lane]
+                        if not rest > _CANCELLED * (work[own_part, lane] + lengths[slot]):
+                            rest = _item_differences(own, row, items, slot)
+                        offer(heaps, row, work[partial, lane] + rest, layout.offset + names[number + side, place])
+                        work[bounds, lane] = farthest(heaps, row)
+            for lane in range(count if is_laid else 0):
+                for cell in range(own.starts[visitors[lane]], own.starts[visitors[lane] + 1]):
+                    line_of[np.uint64(own.columns[cell])] = 0

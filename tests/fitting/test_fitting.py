@@ -39,7 +39,7 @@ def test_a_frame_with_any_index_equals_the_array():
     for index in (np.random.default_rng(0).permutation(600), [f"r{at}" for at in range(600)]):
         frame = pd.DataFrame(X, index, list("fedcba"))
         atlas = Atlas().fit(frame, pd.Series(Y, index))
-        pd.testing.assert_frame_equal(atlas.place(frame[:50] + 0.1), expected)
+        pd.testing.assert_frame_equal(atlas.place(frame[:50] + 0.1), expected.set_axis(frame.index[:50]))
         pd.testing.assert_frame_equal(atlas.place(X[:50] + 0.1), expected)
 
 

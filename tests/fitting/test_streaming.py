@@ -21,15 +21,13 @@ def files(tmp_path, new_samples):
     return sorted(tmp_path.iterdir()), frame
 
 
-def test_every_row_counts_and_the_sample_covers_every_node_and_label(files, monkeypatch, caplog):
+def test_every_row_is_kept(files, monkeypatch):
     paths, frame = files
     whole = Atlas().fit(paths, "family")
     monkeypatch.setattr(survey, "MAX_ROWS", 4000)
-    caplog.set_level("INFO", "fedsom")
     atlas = Atlas(shape=whole.overview().shape).fit(paths, "family")
     reference, assigned = atlas.state_.reference, atlas.assignments()
-    assert len(reference) < 2000
-    assert "covers every node and label" in caplog.text
+    assert len(reference) == 12_000
     assert assigned.id.tolist() == frame.sha256.tolist()
     assert (np.bincount(assigned.node, minlength=len(atlas.state_.clusters)) == atlas.state_.stats.counts).all()
     assert set(reference.nodes) == set(assigned.node)

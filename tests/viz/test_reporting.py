@@ -7,14 +7,14 @@ import re
 import subprocess
 import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 
-from fedsom import Atlas, FedsomError, glue, read_table
-from fedsom.tables import scan as survey
+from fedsom import Atlas, FedsomError, glue, load, read_table
 from fedsom.viz import report as reporting
 from fedsom.viz import row_lists as listings
 
@@ -107,16 +107,12 @@ def test_a_capped_page_says_so_and_still_counts_every_row(atlas, frame, monkeypa
         assert words in notes
 
 
-def test_a_map_that_kept_only_a_sample_counts_every_row(frame, monkeypatch, tmp_path):
-    monkeypatch.setattr(survey, "MAX_ROWS", 150)
-    files = [tmp_path / "a.csv", tmp_path / "b.csv"]
-    for file, part in zip(files, (frame[:200], frame[200:]), strict=True):
-        part.to_csv(file, index=False)
-    atlas = Atlas(shape=(4, 4)).fit(files, y="family", ids="sha")
+def test_a_map_that_kept_only_a_sample_counts_every_row():
+    atlas = load(Path(__file__).parents[1] / "stored/format-1/sites/sampled.fsom")
     page = content(atlas.report())
-    assert len(page["members"]["nodes"]) < 300
-    assert page["ground"]["counts"].sum() == page["labels"]["counts"]["values"].sum() == 420
-    assert "Counts cover all 420 rows" in " ".join(page["notes"])
+    assert len(page["members"]["nodes"]) == 52
+    assert page["ground"]["counts"].sum() == page["labels"]["counts"]["values"].sum() == 240
+    assert "Counts cover all 240 rows" in " ".join(page["notes"])
     assert "estimates" in " ".join(content(atlas.report(keep_rows=False))["notes"])
 
 

@@ -1,53 +1,57 @@
 """`Atlas`: the way in from Python. Each method imports what it needs, so that a saved atlas answers at once."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, fields, replace
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from fedsom.base import archive
-from fedsom.base.display import Printable
-from fedsom.base.errors import FedsomError, check_choice, check_count
+from fedsom.atlas.edits import Edit, History, save_state
+from fedsom.atlas.frames import to_frame
+from fedsom.atlas.protocol import EstimatorProtocol
+from fedsom.atlas.questions import Questions
 from fedsom.base.files import PathLike
-from fedsom.base.matrices import Array
-from fedsom.fitting.options import FitOptions, table_of_images
-from fedsom.fitting.verdict_stage import with_verdicts
+from fedsom.base.matrices import Array, Matrix
+from fedsom.base.progress import log
+from fedsom.fitting.options import FitOptions, remembered_parameters, table_of_images
+from fedsom.model.file import AtlasFile
 from fedsom.model.state import AtlasState
-from fedsom.query.overview import Overview, overview
-from fedsom.tables.categorical import Categorical
+from fedsom.query.assignments import LocatedRows, assignment_columns, locate_rows
+from fedsom.tables.csv_output import Columns
 from fedsom.tables.table import as_table
-from fedsom.verdicts.holdout import HoldoutMetrics
-from fedsom.verdicts.novelty import FALSE_ALARMS
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fedsom.query.evaluate import Evaluation
-    from fedsom.query.explain import Explanation
-    from fedsom.query.path import Path
-    from fedsom.query.triage import Triage
+    from fedsom.fitting.refit import RefitChanges
+    from fedsom.verdicts.holdout import HoldoutMetrics
+
+_editing = threading.RLock()  # edits are rare and brief beside the rest, so all atlases share it
 
 
 @dataclass(eq=False, repr=False)
-class Atlas(Printable):
+class Atlas(EstimatorProtocol, Questions):
     """A map of a table: its clusters, paths through its rows, and where new rows belong.
 
     A table is a pandas or polars frame, an array, a sparse matrix, a file name, or what `read_table` returns.
-    Rows are pointed at as "id:…", "label:…", "cluster:…" or "node:…", or given as new rows.
+    Rows are pointed at as "id:…", "label:…", "cluster:…", "node:…" or "site:…", or given as new rows.
 
     Parameters
     ----------
     encoder : "auto", "pca", "umap", "image", "neural", "spml", None, or any scikit-learn transformer.
-    shape : the number of nodes along each axis. "auto" grows with the rows, up to 30 x 30.
-    n_clusters : "auto" takes the cut of the hierarchy that stands out most. `cut` changes it without refitting.
+    shape : the number of nodes along each axis. "auto" grows with the rows and with the groups among them.
+    n_clusters : "auto" takes the cut of the hierarchy that the data support best. `cut` changes it without refitting.
     random_state : the seed.
     image_shape : (height, width) or (height, width, channels), if the rows are images.
     encoder_options, map_options, site_options : options of the named encoder, of `SOM` and of `FedSOM`.
     like : another atlas, whose schema, scaler and encoder are reused, so that the two can be glued.
     n_sites : train as this many sites would, on a random split. `fit(sites=...)` gives each row's own site.
-    keep_rows : with False, the atlas holds only what a site would share, under the rule of `min_count` rows.
-    public_rows : state that the rows are public, which lets an encoder that holds them into such an atlas.
+    keep_rows : with False, the atlas holds only what a site would share.
+    epsilon, unit : without rows, the privacy budget (8), and the column of the people or customers that it protects.
+    noise, min_count : without rows and with `noise=False`, each figure rests on `min_count` rows (5) instead.
+    public_rows : state that the rows are public, which lets an encoder that holds them into an atlas without rows.
+    device : "cpu", or "cuda" to search on a GPU.
 
     Examples
     --------
@@ -77,208 +81,161 @@ class Atlas(Printable):
     unit: str | None = None
     device: str = "cpu"
 
-    def fit(self, table: Any, y: Any = None, ids: Any = None, sites: Any = None) -> Self:
-        """`y`, `ids` and `sites` are each a column's name or a value per row. Only SPML learns from `y`."""
-        from fedsom.federation.simulation import federated_map
-        from fedsom.fitting.stages import fit_state
+    def fit(self, table: Any, y: Any = None, ids: Any = None, sites: Any = None, time: Any = None) -> Self:
+        """Make the map. `y`, `ids`, `sites` and `time` are each a column's name or a value for each row.
+
+        Labels name new rows. They shape the map only through an encoder that learns from them, such as SPML.
+        With `time`, trust is measured on the latest rows, from the earlier ones.
+        """
+        from fedsom.atlas.fit import fit_table
 
         options = self.fit_options()
-        source = table_of_images(table, options.image_shape).with_roles(label=y, id=ids, site=sites)
-        if options.keep_rows:
-            self._state = fit_state(source, options, federated_map)
-        else:
-            from fedsom.federation.without_rows import fit_without_rows
-
-            self._state = fit_without_rows(source, options)
-        self._unkept = None if self._state.holds_all_rows else source
+        source = table_of_images(table, options.image_shape).with_roles(label=y, id=ids, site=sites, time=time)
+        state = fit_table(source, options)
+        self._start(state, unheld=[] if options.keep_rows else list(locate_rows(state, source)))
         return self
 
     def fit_predict(self, table: Any, y: Any = None, ids: Any = None, sites: Any = None) -> Array:
+        """Fit, and give each row's cluster."""
         return self.fit(table, y, ids, sites).clusters_
 
-    @property
-    def state_(self) -> AtlasState:
-        if not hasattr(self, "_state"):
-            raise NotFittedError("This atlas is not fitted yet. Call fit, or open a saved one with fedsom.load.")
-        return self._state
+    def fit_transform(self, table: Any, y: Any = None, ids: Any = None, sites: Any = None) -> Matrix:
+        """Fit, and give the rows in the space of the map."""
+        return self.fit(table, y, ids, sites).transform(table)
 
     @property
     def nodes_(self) -> Array:
-        """The node of each row that was fitted or added. A loaded atlas knows only the rows that it keeps."""
-        return np.concatenate([np.asarray(batch["node"]) for batch in self.assignment_batches()])
+        """The node of each row that was fitted or added. A loaded atlas knows only the rows that it holds."""
+        return np.concatenate([part.nodes for part in self._located()])
 
     @property
     def clusters_(self) -> Array:
-        """The cluster of each of those rows. Cluster 0 is the largest."""
+        """The cluster of each of those rows. After `fit`, cluster 0 is the largest."""
         return np.asarray(self.state_.clusters[self.nodes_])
+
+    @property
+    def labels_(self) -> Array:
+        """`clusters_`, by scikit-learn's name for them."""
+        return self.clusters_
 
     @property
     def n_clusters_(self) -> int:
         return self.state_.n_clusters
 
     @property
-    def trust_(self) -> HoldoutMetrics | None:
+    def trust_(self) -> "HoldoutMetrics | None":
         """With labels: how verdicts did on held-out rows and held-out families."""
-        return self.overview().trust
-
-    def overview(self) -> Overview:
-        self._state = with_verdicts(self.state_)
-        return overview(self._state)
+        verdicts = self._judging_state().verdicts
+        return None if verdicts is None else verdicts.metrics
 
     def assignments(self) -> "pd.DataFrame":
         """The id, node and cluster of each row in `nodes_`."""
-        return _frame(self.assignment_batches())
+        return to_frame(self.assignment_batches())
 
-    def assignment_batches(self) -> Iterable[Mapping[str, Array | Categorical]]:
-        """The same in pieces. Rows that the atlas could not keep are read again from the fitted table."""
-        from fedsom.query.place import assign, assignments
+    def assignment_batches(self) -> Iterator[Columns]:
+        """The same in pieces."""
+        return assignment_columns(self.state_, self._located())
 
-        state = self.state_
-        if self._unkept is not None:
-            return assign(state, self._unkept)
-        reference = state.need_reference("a list of its rows")
-        return [assignments(state, reference.metadata, reference.member_nodes)]
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the columns that `transform` gives."""
+        return np.array([f"e{axis}" for axis in range(self.state_.node_map.weights.shape[1])], object)
 
     def cut(self, n_clusters: int | str) -> Self:
-        """Cut the hierarchy at another count. The map stays as it is."""
-        from fedsom.fitting.map_stage import cluster_count
+        """Cut the hierarchy at another count, or at "auto". The map stays as it is."""
+        from fedsom.fitting.cut import cut_state
 
-        if n_clusters != "auto":
-            check_count("The number of clusters", n_clusters)
-        self._state = replace(self.state_, n_clusters=cluster_count(self.state_.hierarchy, n_clusters))
-        return self
-
-    def predict(self, new: Any) -> Array:
-        """Each new row's cluster."""
-        from fedsom.query.place import assign
-
-        return np.concatenate([np.asarray(batch["cluster"]) for batch in assign(self.state_, as_table(new))])
-
-    def place(self, new: Any, ids: Any = None, false_alarms: float = FALSE_ALARMS) -> "pd.DataFrame":
-        """For each new row: id, node, cluster, label, verdict, novelty, group and nearest_id.
-
-        `false_alarms` is the share of rows like the map's own that will be called unfamiliar.
-        """
-        from fedsom.query.place import Placement
-
-        return _frame(Placement(self.state_, as_table(new).with_roles(id=ids), false_alarms).batches())
-
-    def triage(self, new: Any, ids: Any = None, false_alarms: float = FALSE_ALARMS) -> "Triage":
-        """What `place` found, in brief: the rate of unfamiliar rows, and how each group of them differs."""
-        from fedsom.query.place import Placement
-
-        return Placement(self.state_, as_table(new).with_roles(id=ids), false_alarms).triage()
-
-    def path(
-        self, a: Any, b: Any, cost: str = "smooth", *, power: float | None = None, sparse_cost: float = 1.0
-    ) -> "Path":
-        """Real rows from `a` to `b`, and the columns that shift at each hop.
-
-        "smooth" charges a hop its length to the `power`: by default 2, or more where that would not give small steps.
-        "dispersion" follows the paper's graph, in which an edge at a node of two rows or fewer costs `sparse_cost`
-        (the paper has 0).
-        """
-        from fedsom.query.path import find_path
-
-        return find_path(self.state_, a, b, cost, power, sparse_cost)
-
-    def neighbors(
-        self, a: Any, k: int = 10, *, radius: float | None = None, other_label: bool = False
-    ) -> "pd.DataFrame":
-        """The nearest known rows: exactly, or only on nodes within `radius` of a's own, or only of other labels."""
-        from fedsom.query.neighbors import find_neighbors
-
-        return _frame([find_neighbors(self.state_, a, k, radius, other_label)])
-
-    def explain(self, a: Any, vs: Any = None, n_columns: int = 8) -> "Explanation":
-        """The columns that set `a` apart from `vs` or from the rest, and a short rule that picks it out."""
-        from fedsom.query.explain import explain
-
-        return explain(self.state_, a, vs, n_columns)
-
-    def evaluate(self, table: Any, y: Any = None) -> "Evaluation":
-        """Both map errors and, with labels, NMI, ARI and purity."""
-        from fedsom.query.evaluate import evaluate
-
-        return evaluate(self.state_, as_table(table).with_roles(label=y))
+        return self._edit(lambda state: cut_state(state, n_clusters))
 
     def add(self, new: Any, y: Any = None, ids: Any = None) -> Self:
         """Take in new rows. No node moves, nothing is renumbered, and rows that it has are not doubled."""
-        from fedsom.fitting.add import add_rows
+        from fedsom.fitting.add import add_rows, read_new_rows
 
-        self._state, self._unkept = add_rows(self.state_, as_table(new).with_roles(label=y, id=ids))[0], None
-        return self
+        batches = read_new_rows(self.state_.pipeline.schema, as_table(new).with_roles(label=y, id=ids))
+        return self._edit(lambda state: add_rows(state, batches).state)
 
-    def graph(self, sparse_cost: float = 1.0) -> "pd.DataFrame":
-        """The paper's weighted graph: a line for each pair of neighbouring nodes."""
-        from fedsom.query.lattice_graph import edge_costs
+    def label(self, what: Any, name: Any = None) -> Self:
+        """Give held rows the label `name`, or none if it is "". Verdicts follow at once.
 
-        edges, costs = edge_costs(self.state_.node_map, self.state_.stats, sparse_cost)
-        return _frame([{"source": edges[:, 0], "target": edges[:, 1], "cost": costs}])
+        `what` is a selector or a list of ids. Without `name`, it is a mapping of ids to labels, or a table of both.
+        """
+        from fedsom.query import changes
 
-    def plot(self, kind: str = "map", **options: Any) -> Any:
-        """A Matplotlib figure; see `fedsom.viz.plot.plot` for the kinds and their options."""
-        from fedsom.viz.plot import plot
+        target = changes.parse_target(what, self.state_.pipeline.schema, with_labels=name is None)
+        return self._edit(lambda state: changes.label(state, target, name).state)
 
-        return plot(self.state_, kind, **options)
+    def remove(self, what: Any) -> Self:
+        """Forget the rows of a selector, a list of ids or a table of ids. `save` then leaves no trace of them."""
+        from fedsom.query import changes
 
-    def report(self, path: PathLike | None = None, new: Any = None, **options: Any) -> Any:
-        """The explorer, one HTML page that works offline. It is written to `path`, and shows in a notebook."""
-        from fedsom.viz.report import report
+        target = changes.parse_target(what, self.state_.pipeline.schema, with_labels=False)
+        return self._edit(lambda state: changes.remove(state, target).state, erasing=True)
 
-        return report(self.state_, path, None if new is None else as_table(new), **options)
+    def refit(self) -> Self:
+        """Train again on the held rows, keeping the layout and the cluster numbers where it can.
+
+        `refit_changes_` then lists the clusters that split or merged.
+        """
+        from fedsom.fitting.refit import refit_state
+
+        def refit(state: AtlasState) -> AtlasState:
+            state, changes = refit_state(state, self.encoder, self.device)
+            self.refit_changes_: RefitChanges = changes
+            for line in str(changes).splitlines():
+                log.info(line)
+            return state
+
+        return self._edit(refit)
 
     def save(self, path: PathLike) -> None:
-        self.state_.pipeline.check_storable()
-        archive.save(self.state_, path)
+        """Write one file. If it is this atlas's own, and another program has changed it, the changes of both stay."""
+        with _editing:
+            self._state, self._history = save_state(self.state_, path, self._history)
 
     def fit_options(self) -> FitOptions:
         """The parameters as one checked value."""
-        return FitOptions.from_parameters(self.get_params())
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def set_params(self, **options: Any) -> Self:
-        for name, value in options.items():
-            check_choice("An option", name, self.get_params())
-            setattr(self, name, value)
-        return self
+        return FitOptions.from_parameters(self.get_params(deep=False))
 
     @classmethod
     def of(cls, state: AtlasState) -> Self:
-        """An atlas around a finished state."""
-        atlas = cls(state.pipeline.name, state.node_map.lattice.shape, state.n_clusters)
-        atlas._state, atlas._unkept = state, None
+        """An atlas around a finished state, with the parameters that it was fitted with."""
+        atlas = cls().set_params(**remembered_parameters(state))
+        atlas._start(state, unheld=[])
         return atlas
 
+    def _start(self, state: AtlasState, unheld: list[LocatedRows]) -> None:
+        self._state = state
+        self._unheld = unheld  # what a fit without rows found
+        self._history = None
+
+    def _edit(self, edit: Edit, erasing: bool = False) -> Self:
+        with _editing:
+            self._state = edit(self.state_)
+            if self._history is not None:
+                self._history = self._history.followed_by(edit, erasing)
+        return self
+
+    def _located(self) -> list[LocatedRows]:
+        state = self.state_
+        if self._unheld and state.reference is None:
+            return self._unheld
+        reference = state.need_reference("a list of its rows")
+        state.warn_if_sampled()
+        return [*self._unheld, LocatedRows(reference.metadata, reference.member_nodes)]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_state")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy holds what a file would: nothing of rows that were not kept, or that were removed."""
+        return vars(self) | ({"_unheld": [], "_history": None} if hasattr(self, "_state") else {})
+
     def __str__(self) -> str:
-        if hasattr(self, "_state"):
-            return str(self.overview())
-        changed = (field.name for field in fields(self) if repr(getattr(self, field.name)) != repr(field.default))
-        return f"Atlas({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
-
-
-class NotFittedError(FedsomError, AttributeError):
-    """So that `hasattr(atlas, "clusters_")` is False before `fit`."""
+        return str(self.overview()) if hasattr(self, "_state") else f"Atlas({self.changed_parameters()})"
 
 
 def load(path: PathLike) -> Atlas:
-    """Open a saved atlas. No code in the file is ever run."""
-    return Atlas.of(archive.load(AtlasState, path))
-
-
-def _frame(batches: Iterable[Mapping[str, Array | Categorical]]) -> "pd.DataFrame":
-    import pandas as pd
-
-    def series(column: Array | Categorical) -> Any:
-        if not isinstance(column, Categorical):
-            return column
-        return (
-            pd.array(column.typed_values(), "Int64")
-            if column.value_type == "int" and (column.codes < 0).any()
-            else column.typed_values()
-        )
-
-    frames = [pd.DataFrame({name: series(column) for name, column in batch.items()}) for batch in batches]
-    return pd.concat(frames, ignore_index=True).infer_objects()
+    """Open a saved atlas. No code in the file is ever run, and the rows of a large one stay on disk."""
+    origin = AtlasFile.open(path)
+    atlas = Atlas.of(origin.state)
+    atlas._history = History(origin)
+    return atlas

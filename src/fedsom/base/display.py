@@ -22,6 +22,11 @@ def spreadsheet_safe(text: str) -> str:
     return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
+def from_spreadsheet(text: str) -> str:
+    """Without the apostrophe that `spreadsheet_safe` gave it."""
+    return text[1:] if text.startswith("'") and spreadsheet_safe(text[1:]) == text else text
+
+
 def shown(value: object, most: int = 70) -> str:
     """One value, short enough for a table."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -32,7 +37,8 @@ def shown(value: object, most: int = 70) -> str:
 
 
 def several(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """A count with its noun, as in "1 row" and "2,000 rows"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def aligned(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -2,7 +2,12 @@
 
 import mmap
 import weakref
+from collections.abc import Sequence
 from typing import BinaryIO
+
+import numpy as np
+
+from fedsom.base.matrices import Array
 
 _RESIDENT_BYTES = 2**30  # files that are no larger than this together may stay in memory once they are read
 _open_maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
@@ -24,3 +29,12 @@ def release_pages() -> None:
     if sum(map(len, mappings)) > _RESIDENT_BYTES and hasattr(mmap, "MADV_DONTNEED"):
         for mapping in mappings:
             mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def concatenate(arrays: Sequence[Array]) -> Array:
+    """One array from several that may be mapped, without holding both them and it."""
+    if len(arrays) == 1:
+        return arrays[0]
+    joined = np.concatenate(arrays)
+    release_pages()
+    return joined

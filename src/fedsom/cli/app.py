@@ -6,7 +6,7 @@ import typer
 import typer.core
 
 import fedsom
-from fedsom.cli import edit, extract, fit, pictures, questions, sites, tune, verdicts
+from fedsom.cli import edit, extract, fit, pictures, questions, serve, sites, tune, verdicts
 
 typer.core.HAS_RICH = False  # help is plain, which is faster, and Typer would still escape it for Rich
 app = typer.Typer(
@@ -36,7 +36,7 @@ def _fedsom(
     """
 
 
-for module in (fit, verdicts, questions, pictures, edit, tune, extract, sites):
+for module in (fit, verdicts, questions, pictures, serve, edit, tune, extract, sites):
     for command in module.COMMANDS:
         app.command()(command)
 app.add_typer(sites.site, name="site")

@@ -22,9 +22,12 @@ from fedsom.cli.options import (
 )
 from fedsom.cli.table_options import Data, reads_table, table_of
 from fedsom.cli.terminal import answer
+from fedsom.encoders.registry import encoder_names
 
 if TYPE_CHECKING:
     from fedsom.atlas.estimator import Atlas
+
+_ENCODERS = "|".join(("auto", *encoder_names()))
 
 
 def demo(
@@ -58,13 +61,14 @@ def fit(
     reading: dict[str, Any],
     shape: Shape = None,
     clusters: Clusters = None,
-    encoder: Annotated[str | None, option("By default, auto.", metavar="auto|none|pca|umap|image|neural|spml")] = None,
+    encoder: Annotated[str | None, option("By default, auto.", metavar=_ENCODERS)] = None,
     image_shape: ImageShape = None,
     seed: Seed = None,
     assignments: Annotated[Path | None, option("Write each row's id, node and cluster.", metavar="OUT.csv")] = None,
     config: Annotated[Path | None, option("Further options, as tune writes them.", metavar="FILE.toml")] = None,
     n_sites: Annotated[int | None, option("Train as this many random sites would.", metavar="N")] = None,
     site: Site = None,
+    time: Annotated[str | None, option("Measure trust on the latest rows, by this column.", metavar="COLUMN")] = None,
     like: Annotated[Path | None, option("Reuse this map's schema, scaler and encoder.", metavar="MAP")] = None,
     no_rows: Annotated[bool, option("Keep only what a site would share.", "--no-rows")] = False,
     min_count: Annotated[
@@ -74,14 +78,19 @@ def fit(
     no_noise: Annotated[bool, option("With --no-rows: the count rule, with no guarantee.", "--no-noise")] = False,
     unit: Annotated[str | None, option("With --no-rows: whom the guarantee protects.", metavar="COLUMN")] = None,
     public_rows: Annotated[bool, option("With --no-rows: an encoder may hold rows.", "--public-rows")] = False,
+    device: Annotated[str | None, option("Where to search. By default, cpu.", metavar="cpu|cuda")] = None,
     scheduler: Annotated[str | None, option("A Dask cluster whose workers read the files.", metavar="ADDRESS")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a map of a table."""
     from fedsom.atlas.config import merge_options
     from fedsom.atlas.estimator import Atlas, load
+    from fedsom.atlas.fit import fit_table
+    from fedsom.base.scratch import scratch_in
     from fedsom.cli.rows import write_csv
+    from fedsom.fitting.options import table_of_images
     from fedsom.integrations.cluster import read_on
+    from fedsom.query.assignments import assignment_columns, locate_rows
 
     check_outputs([output, assignments], [*data, config, like])
     flags = map_options(shape, clusters, seed) | {
@@ -89,18 +98,23 @@ def fit(
         "image_shape": image_shape,
         "n_sites": n_sites,
         "like": like and load(like),
-        "keep_rows": not no_rows,
+        "keep_rows": False if no_rows else None,
         "min_count": min_count,
-        "public_rows": public_rows,
+        "public_rows": public_rows or None,
         "epsilon": epsilon,
-        "noise": not no_noise,
+        "noise": False if no_noise else None,
         "unit": unit,
+        "device": device,
     }
-    atlas = Atlas(**merge_options(config, flags))
-    with read_on(scheduler, table_of(data, reading | {"site": site})) as table:
-        atlas.fit(table).save(output)
-    if assignments is not None:
+    options = Atlas(**merge_options(config, flags)).fit_options()
+    table = table_of_images(table_of(data, reading | {"site": site, "time": time}), options.image_shape)
+    with scratch_in(output.parent), read_on(scheduler, table) as source:
+        atlas = Atlas.of(fit_table(source, options))
+    atlas.save(output)
+    if assignments is not None and options.keep_rows:
         write_csv(atlas.assignment_batches(), assignments)
+    elif assignments is not None:
+        write_csv(assignment_columns(atlas.state_, locate_rows(atlas.state_, table)), assignments)
     announce_map(atlas, output, as_json)
 
 

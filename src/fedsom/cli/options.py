@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 MapFile = Annotated[Path, typer.Argument(metavar="MAP", help="A map made by fit.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Answer in JSON.")]
-SELECTOR = "id:ID (its start is enough), label:NAME, cluster:NUMBER, node:NUMBER, or new rows as FILE or FILE#ID."
+SELECTOR = (
+    "id:ID (its start is enough), label:NAME, cluster:NUMBER, node:NUMBER, site:NAME, or new rows as FILE or FILE#ID."
+)
 
 
 def option(help: str, *names: str, metavar: str | None = None) -> Any:

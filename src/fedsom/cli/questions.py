@@ -17,6 +17,7 @@ from fedsom.cli.options import (
 from fedsom.cli.terminal import answer
 
 What = Annotated[str, typer.Argument(metavar="WHAT", help=SELECTOR, show_default=False)]
+Show = Annotated[list[str] | None, option("Print this annotation too. May be repeated.", metavar="ANNOTATION")]
 
 
 def path(
@@ -28,12 +29,14 @@ def path(
     ] = "smooth",
     power: Annotated[float | None, option("For smooth: higher gives more and smaller steps. Usually 2.")] = None,
     sparse_cost: Annotated[float, typer.Option(help="For dispersion: the cost at near-empty nodes (paper: 0).")] = 1.0,
+    within: Annotated[str | None, option("Pass only the rows of this label, cluster or site.", metavar="WHAT")] = None,
+    show: Show = None,
     as_json: AsJson = False,
 ) -> None:
     """Walk between two rows or families through real rows."""
     from fedsom.query.path import find_path
 
-    answer(find_path(open_map(map_file), start, end, cost, power, sparse_cost), as_json)
+    answer(find_path(open_map(map_file), start, end, cost, power, sparse_cost, within, show or ()), as_json)
 
 
 def neighbors(
@@ -42,6 +45,7 @@ def neighbors(
     k: Annotated[int, typer.Option("-k", "--k", help="How many.")] = 10,
     radius: Annotated[float | None, option("Search only the row's node and those this near on the map.")] = None,
     other_label: Annotated[bool, option("Search only rows of other labels.", "--other-label")] = False,
+    show: Show = None,
     output: CsvOutput = None,
     as_json: AsJson = False,
 ) -> None:
@@ -50,7 +54,7 @@ def neighbors(
     from fedsom.query.neighbors import find_neighbors
 
     check_outputs([output], [map_file, Path(what[:4000]), Path(what.rpartition("#")[0][:4000])])
-    found = find_neighbors(open_map(map_file), what, k, radius, other_label)
+    found = find_neighbors(open_map(map_file), what, k, radius, other_label, show or ())
     if output is not None:
         write_csv([found], output)
     if as_json:

@@ -1,82 +1,125 @@
 """Taking new rows into an atlas without moving the map."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from fedsom.base.matrices import Array
+from fedsom.base.matrices import Indices
 from fedsom.base.progress import log
+from fedsom.base.scratch import spill
 from fedsom.fitting.assignment import NodeAssignment
+from fedsom.fitting.label import set_labels
+from fedsom.fitting.streaming import large_batches
 from fedsom.fitting.verdict_stage import with_updated_verdicts
-from fedsom.model.batches import Batch, read_all
-from fedsom.model.reference import ReferenceRows
+from fedsom.model.batches import Batch, read_batches
+from fedsom.model.index_parts import matrix_bytes
+from fedsom.model.reference import DistinctRows, ReferenceRows
 from fedsom.model.state import AtlasState
-from fedsom.neighbors.distinct import fingerprints, first_occurrences, unique_rows
-from fedsom.tables.categorical import Categorical
-from fedsom.tables.counts import CountTable
+from fedsom.neighbors.distinct import fingerprints
+from fedsom.tables.schema import Schema
 from fedsom.tables.table import Table
 
 
-def add_rows(state: AtlasState, table: Table) -> tuple[AtlasState, int, int]:
-    """The new state, the number of rows added, and the number that it already had."""
-    batch, old = read_all(state.pipeline.schema, table), state.reference
-    before = state
-    twins = np.full(len(batch.metadata), -1) if old is None else _twins(old, batch)
-    if old is not None:
-        state = _with_late_labels(state, old, batch, twins)
-    fresh = np.flatnonzero(twins < 0)
-    if len(fresh):
-        first = max(
-            0 if state.prototypes else state.n_rows, 0 if old is None else int(old.metadata.positions.max()) + 1
-        )
-        metadata = replace(batch.metadata.take(fresh), positions=first + np.arange(len(fresh)))
-        rows, row_of = unique_rows(batch.rows[fresh])
-        state = _with_members(
-            state, NodeAssignment.of(state.node_map, state.pipeline.encode(rows), rows, row_of, metadata)
-        )
-    if old is None:
+class Addition(NamedTuple):
+    state: AtlasState
+    n_added: int
+    n_already_there: int
+
+
+def read_new_rows(schema: Schema, table: Table) -> list[Batch]:
+    """A table as `add_rows` takes it, on disk if it is large."""
+    batches = large_batches(read_batches(schema, table, "Reading rows"))
+    return [spill(batch, matrix_bytes(batch.rows)) for batch in batches]
+
+
+def add_rows(before: AtlasState, batches: Sequence[Batch]) -> Addition:
+    """Rows that the map already has are not doubled, but one that had no label gets the label that it comes with."""
+    before.warn_if_sampled()
+    if before.reference is None:
         log.warning("This map held no rows, and now holds yours. Share it only as you would share them.")
-    return with_updated_verdicts(before, state), len(fresh), len(twins) - len(fresh)
+    state = before
+    first_number = _next_row_number(before)
+    additions = []
+    n_added = 0
+    for batch in batches:
+        fresh = np.arange(len(batch.metadata))
+        if state.reference is not None:
+            twins = _find_twins(state.reference, batch)
+            state = _with_late_labels(state, state.reference, batch, twins)
+            fresh = fresh[twins < 0]
+        if len(fresh):
+            additions.append(_assign(state, batch, fresh, first_number + n_added))
+            n_added += len(fresh)
+    if additions:
+        state = _with_rows(state, NodeAssignment.joined(additions))
+    n_read = sum(len(batch.metadata) for batch in batches)
+    return Addition(with_updated_verdicts(before, state), n_added, n_read - n_added)
 
 
-def _twins(old: ReferenceRows, batch: Batch) -> Array:
-    """For each new row, the member with the same features and id (any id, if it has none), or -1."""
-    features = first_occurrences(np.append(fingerprints(old.rows[:])[old.row_of], fingerprints(batch.rows)))[1]
-    ids = Categorical.joined([old.metadata.ids, batch.metadata.ids]).codes.astype(np.int64)
-    first, key = first_occurrences(features * (len(ids) + 1) + ids + 1)
-    nameless = np.unique(features, return_index=True)[1][features]
-    twins = np.where((ids < 0) | (ids[nameless] < 0), nameless, first[key])[len(old) :]
-    return np.where(twins < len(old), twins, -1)
+def _find_twins(reference: ReferenceRows, batch: Batch) -> Indices:
+    """For each new row, the member with the same features and id, or -1. A blank id on either side is no difference."""
+    rows = reference.find_rows(fingerprints(batch.rows))
+    repeats = np.flatnonzero(rows >= 0)
+    twins = np.full(len(rows), -1)
+    if not len(repeats):
+        return twins
+    members = reference.members_of(rows[repeats])[::-1]  # the earliest is entered last, and stays
+    member_rows = reference.row_of[members].tolist()
+    member_ids = reference.metadata.ids.take(members).values().tolist()
+    by_row = dict(zip(member_rows, members.tolist(), strict=True))
+    by_row_and_id = dict(zip(zip(member_rows, member_ids, strict=True), members.tolist(), strict=True))
+    new_ids = batch.metadata.ids.take(repeats).values().tolist()
+    for position, row, row_id in zip(repeats.tolist(), rows[repeats].tolist(), new_ids, strict=True):
+        without_id = by_row.get(row, -1) if row_id is None else by_row_and_id.get((row, None), -1)
+        twins[position] = by_row_and_id.get((row, row_id), without_id)
+    return twins
 
 
-def _with_late_labels(state: AtlasState, old: ReferenceRows, batch: Batch, twins: Array) -> AtlasState:
-    """A row that was added before it had a label gets one now. A label that it has is never overwritten."""
-    labels = Categorical.joined([old.metadata.labels, batch.metadata.labels])
-    had, offered = labels.codes[: len(old)].copy(), labels.codes[len(old) :]
-    matched = (twins >= 0) & (offered >= 0)
-    if n_other := np.count_nonzero(
-        matched & (batch.metadata.ids.codes >= 0) & (had[twins] >= 0) & (had[twins] != offered)
-    ):
-        log.warning(f"{n_other:,} rows that the map already has came with another label. They keep the old one.")
-    late, first = np.unique(twins[(blank := matched & (had[twins] < 0))], return_index=True)
-    if not len(late):
-        return state
-    had[late] = offered[blank][first]
-    reference = replace(old, metadata=replace(old.metadata, labels=replace(labels, codes=had).take(slice(None))))
-    counts = state.label_counts
-    if state.prototypes is None:
-        counts += CountTable.of(
-            reference.metadata.labels.take(late), old.member_nodes[late], state.node_map.lattice.size
+def _with_late_labels(state: AtlasState, reference: ReferenceRows, batch: Batch, twins: Indices) -> AtlasState:
+    """A label that a row has is never overwritten here: that is what `label` is for."""
+    labels = reference.metadata.labels
+    offered = batch.metadata.labels
+    matched = np.flatnonzero((twins >= 0) & (offered.codes >= 0))
+    held_codes = labels.codes[twins[matched]]
+    differs = (held_codes >= 0) & (held_codes != offered.codes_in(labels.levels)[matched])
+    n_disputed = np.count_nonzero(differs & (batch.metadata.ids.take(matched).codes >= 0))
+    if n_disputed:
+        log.warning(
+            f"{n_disputed:,} rows that the map already has came with another label. They keep the old one; "
+            "to change it, use: fedsom label"
         )
-    log.info(f"{len(late):,} rows that had no label now have one.")
-    return replace(state, reference=reference, label_counts=counts)
+    unlabelled = matched[held_codes < 0]
+    if not len(unlabelled):
+        return state
+    members, first = np.unique(twins[unlabelled], return_index=True)
+    log.info(f"{len(members):,} rows that had no label now have one.")
+    return set_labels(state, members, offered.take(unlabelled[first]))
 
 
-def _with_members(state: AtlasState, new: NodeAssignment) -> AtlasState:
+def _assign(state: AtlasState, batch: Batch, fresh: Indices, first_number: int) -> NodeAssignment:
+    metadata = replace(batch.metadata.take(fresh), positions=first_number + np.arange(len(fresh)))
+    distinct = DistinctRows.of(batch.rows[fresh])
+    return NodeAssignment.of(state.node_map, distinct, state.pipeline.encode(distinct.rows), metadata).spilled()
+
+
+def _with_rows(state: AtlasState, new: NodeAssignment) -> AtlasState:
     """A map from sites has probably counted a site's own rows already, so its counts stay as they are."""
     reference = new.reference if state.reference is None else state.reference + new.reference
-    state = replace(state, reference=reference)
     if state.prototypes is not None:
-        return state
-    label_counts, site_counts = state.label_counts + new.labels, state.site_counts + new.sites
-    return replace(state, stats=state.stats + new.stats, label_counts=label_counts, site_counts=site_counts)
+        return replace(state, reference=reference)
+    return replace(
+        state,
+        reference=reference,
+        stats=state.stats + new.stats,
+        label_counts=state.label_counts + new.labels,
+        site_counts=state.site_counts + new.sites,
+    )
+
+
+def _next_row_number(state: AtlasState) -> int:
+    """Row numbers stand in for ids, so the new ones go on from all that are in use."""
+    after_counted = 0 if state.prototypes is not None else state.n_rows
+    after_held = 0 if state.reference is None else int(state.reference.metadata.positions.max()) + 1
+    return max(after_counted, after_held)

@@ -12,6 +12,7 @@ from fedsom.base.errors import FedsomError, check_choice, check_count
 from fedsom.base.matrices import generator
 from fedsom.encoders.registry import encoder_names
 from fedsom.model.pipeline import FeaturePipeline
+from fedsom.model.state import AtlasState
 from fedsom.som.settings import MapSettings
 from fedsom.tables.table import Table, as_table
 
@@ -83,7 +84,8 @@ class FitOptions:
         for option in fields(self):
             value = _plain(getattr(self, option.name))
             if value is not None and value != _plain(getattr(defaults, option.name)):
-                parameters["random_state" if option.name == "seed" else option.name] = value
+                parameters[option.name] = value
+        parameters["random_state"] = parameters.pop("seed", defaults.seed)  # always, as a sign that these are all
         return json.dumps(parameters)
 
     @property
@@ -121,6 +123,21 @@ class FitOptions:
         if self.map_options.get("wrap"):
             side += side % 2  # a hexagonal lattice wraps only at an even size
         return side, side
+
+
+def remembered_parameters(state: AtlasState) -> dict[str, Any]:
+    """The parameters of `Atlas` that the state was fitted with; in format 1, those that describe it."""
+    parameters: dict[str, Any] = json.loads(state.parameters)
+    if "random_state" not in parameters:
+        described = {
+            "encoder": state.pipeline.name,
+            "shape": state.node_map.lattice.shape,
+            "n_clusters": state.n_clusters,
+            "image_shape": state.pipeline.schema.image_shape or None,
+            "keep_rows": state.prototypes is None,
+        }
+        parameters = described | parameters
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in parameters.items()}
 
 
 def parse_shape(text: str) -> tuple[int, ...]:

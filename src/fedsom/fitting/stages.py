@@ -8,19 +8,20 @@ from typing import TypeAlias
 import numpy as np
 
 from fedsom.base.errors import FedsomError, listing
-from fedsom.base.matrices import Indices, Matrix
+from fedsom.base.matrices import Floats, Indices, Matrix
 from fedsom.base.progress import log
-from fedsom.fitting.assignment import NodeAssignment, StreamedRows
-from fedsom.fitting.encoding import encoder_name, fit_pipeline
+from fedsom.fitting.assignment import NodeAssignment
+from fedsom.fitting.encoding import encoder_name, fit_pipeline, learns_from_labels
 from fedsom.fitting.map_stage import cluster_count, fit_hierarchy, fit_node_map
 from fedsom.fitting.options import FitOptions
+from fedsom.fitting.streaming import StreamedRows
 from fedsom.fitting.supervision import without_unlabelled_mark
 from fedsom.fitting.verdict_stage import with_verdicts
 from fedsom.model.batches import Batch, table_for_schema
 from fedsom.model.metadata import RowMetadata
 from fedsom.model.pipeline import FeaturePipeline
+from fedsom.model.reference import DistinctRows
 from fedsom.model.state import AtlasState
-from fedsom.neighbors.distinct import unique_rows
 from fedsom.som.nodemap import NodeMap
 from fedsom.som.rows import LocalRows, Rows
 from fedsom.som.settings import MapSettings
@@ -39,15 +40,21 @@ SiteTrainer: TypeAlias = Callable[[Matrix, Indices, MapSettings, FitOptions], No
 class TrainingRows:
     """What the encoder and the map learn from: the rows of a table or, if it is large, a sample of them."""
 
-    rows: Matrix  # (distinct, features)
-    row_of: Indices  # (members,)
+    distinct: DistinctRows
     metadata: RowMetadata  # (members,)
     sites: Indices | None  # (members,) None unless the map is trained as sites would
 
     @classmethod
     def of(cls, batch: Batch, sites: Indices | None) -> "TrainingRows":
-        rows, row_of = unique_rows(batch.rows)
-        return cls(rows, row_of, batch.metadata, sites)
+        return cls(DistinctRows.of(batch.rows), batch.metadata, sites)
+
+    @property
+    def rows(self) -> Matrix:
+        return self.distinct.rows
+
+    @property
+    def row_of(self) -> Indices:
+        return self.distinct.row_of
 
     @property
     def row_labels(self) -> Indices:
@@ -62,10 +69,15 @@ class TrainingRows:
         _, first_members = np.unique(self.row_of, return_index=True)
         return self.sites[first_members]
 
+    @property
+    def weights(self) -> Floats | None:
+        """How many members each distinct row has; None if each has one."""
+        has_copies = len(self.row_of) > self.rows.shape[0]
+        return np.bincount(self.row_of).astype(float) if has_copies else None
+
     def weighted(self, encoded: Matrix) -> LocalRows:
         """The encoded distinct rows, each weighing as many as it has members."""
-        has_copies = len(self.row_of) > self.rows.shape[0]
-        return LocalRows(encoded, np.bincount(self.row_of).astype(float) if has_copies else None)
+        return LocalRows(encoded, self.weights)
 
 
 def fit_state(table: Table, options: FitOptions, train_as_sites: SiteTrainer) -> AtlasState:
@@ -83,13 +95,11 @@ def fit_state(table: Table, options: FitOptions, train_as_sites: SiteTrainer) ->
     stream = StreamedRows(sample, pipeline, table_for_schema(schema, table), part_starts)
     node_map = fit_map(training, encoded, options, train_as_sites, stream if is_streamed else sample)
 
-    assignment = NodeAssignment.of(node_map, encoded, training.rows, training.row_of, training.metadata)
     if is_streamed:
-        assignment = stream.census(node_map).covering(assignment.reference)
-        log.info(
-            f"The table is too large to keep. All {assignment.stats.counts.sum():,.0f} rows are counted; paths and "
-            f"verdicts use a sample of {len(assignment.reference):,} that covers every node and label."
-        )
+        del training, encoded
+        assignment = stream.assign(node_map)
+    else:
+        assignment = NodeAssignment.of(node_map, training.distinct, encoded, training.metadata)
     hierarchy = fit_hierarchy(node_map, assignment.stats, sample)
     state = AtlasState(
         pipeline=pipeline,
@@ -132,7 +142,7 @@ def training_rows(schema: Schema, scan: TableScan, table: Table, options: FitOpt
     sites = site_numbers(metadata.sites, options)
     if sites is not None and not metadata.sites.levels:
         metadata = replace(metadata, sites=Categorical.of_numbers(sites))
-    if options.like is None and encoder_name(schema, len(metadata), options) == "spml":
+    if learns_from_labels(options):
         metadata = replace(metadata, labels=without_unlabelled_mark(metadata.labels))
     return TrainingRows.of(Batch(batch.rows, metadata), sites)
 
@@ -150,7 +160,7 @@ def scanned_rows(schema: Schema, scan: TableScan, table: Table) -> Batch:
 
 def fit_encoder(schema: Schema, training: TrainingRows, options: FitOptions) -> tuple[FeaturePipeline, Matrix]:
     """The pipeline, and the encoding of the distinct training rows."""
-    return fit_pipeline(schema, training.rows, training.row_labels, options, training.row_sites)
+    return fit_pipeline(schema, training.rows, training.row_labels, options, training.row_sites, training.weights)
 
 
 def fit_map(

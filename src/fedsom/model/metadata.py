@@ -1,12 +1,15 @@
 """All that is known of some rows besides their features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from fedsom.base.archive import expect, expect_indices
-from fedsom.base.matrices import Array, Floats, Indices
+from fedsom.base.mapped import concatenate
+from fedsom.base.matrices import Array, Floats, Indices, Mask
+from fedsom.model.ids import IdColumn
 from fedsom.tables.categorical import Categorical
 
 _MAX_ROW_NUMBER = 2**62  # leaves room to add two of them
@@ -15,15 +18,15 @@ _MAX_ROW_NUMBER = 2**62  # leaves room to add two of them
 @dataclass(frozen=True)
 class RowMetadata:
     positions: Indices  # row numbers, which stand in for missing ids
-    ids: Categorical
+    ids: Categorical | IdColumn  # as they were read while rows pass through, and packed once rows are kept
     labels: Categorical
     sites: Categorical
     annotations: dict[str, Categorical]
     times: Floats | None = None  # seconds since 1970, if the table has a time column
 
     def __post_init__(self) -> None:
-        columns = (self.ids, self.labels, self.sites, *self.annotations.values())
-        expect({(len(column),) for column in columns} == {self.positions.shape}, "names for each row")
+        lengths = {len(self.ids), len(self.labels), len(self.sites), *map(len, self.annotations.values())}
+        expect(self.positions.ndim == 1 and lengths == {len(self.positions)}, "names for each row")
         expect(self.times is None or self.times.shape == self.positions.shape, "a time for each row")
         expect_indices(self.positions, _MAX_ROW_NUMBER, "row numbers")
 
@@ -32,17 +35,33 @@ class RowMetadata:
 
     @property
     def has_ids(self) -> bool:
-        return bool(self.ids.levels)
+        return self.ids.has_any if isinstance(self.ids, IdColumn) else bool(self.ids.levels)
+
+    @cached_property
+    def id_column(self) -> IdColumn:
+        """The ids in the form that can be searched."""
+        return IdColumn.of(self.ids)
+
+    def with_packed_ids(self) -> "RowMetadata":
+        return self if isinstance(self.ids, IdColumn) else replace(self, ids=self.id_column)
 
     @classmethod
     def joined(cls, parts: Sequence["RowMetadata"]) -> "RowMetadata":
         """One part after another. They must have the same annotations."""
+        if len(parts) == 1:
+            return parts[0]
+        unpacked = [part.ids for part in parts if isinstance(part.ids, Categorical)]
+        ids: Categorical | IdColumn
+        if len(unpacked) == len(parts):
+            ids = Categorical.joined(unpacked)
+        else:
+            ids = IdColumn.joined([part.id_column for part in parts])
         annotations = {
             name: Categorical.joined([part.annotations[name] for part in parts]) for name in parts[0].annotations
         }
         return cls(
-            positions=np.concatenate([part.positions for part in parts]),
-            ids=Categorical.joined([part.ids for part in parts]),
+            positions=concatenate([part.positions for part in parts]),
+            ids=ids,
             labels=Categorical.joined([part.labels for part in parts]),
             sites=Categorical.joined([part.sites for part in parts]),
             annotations=annotations,
@@ -50,14 +69,12 @@ class RowMetadata:
         )
 
     def take(self, at: Indices) -> "RowMetadata":
-        return RowMetadata(
-            positions=self.positions[at],
-            ids=self.ids.take(at),
-            labels=self.labels.take(at),
-            sites=self.sites.take(at),
-            annotations={name: column.take(at) for name, column in self.annotations.items()},
-            times=None if self.times is None else self.times[at],
-        )
+        """Some rows, in any order."""
+        return self._select(at, self.ids.take(at))
+
+    def subset(self, kept: Mask) -> "RowMetadata":
+        """Most of the rows, in their order, and with their ids still packed."""
+        return self._select(np.flatnonzero(kept), self.id_column.subset(kept))
 
     def id_text(self, at: Indices | slice = slice(None)) -> Categorical:
         """The ids of some rows, with row numbers where they are blank."""
@@ -71,6 +88,20 @@ class RowMetadata:
         """The same as Python values, of the type that they were given in."""
         return self.id_text(at).typed_values() if self.has_ids else self.positions[at]
 
+    def id_cells(self, at: Indices | slice = slice(None)) -> Array | Categorical:
+        """The same as a column of an answer."""
+        return self.id_text(at) if self.has_ids else self.positions[at]
+
+    def _select(self, at: Indices, ids: Categorical | IdColumn) -> "RowMetadata":
+        return RowMetadata(
+            positions=self.positions[at],
+            ids=ids,
+            labels=self.labels.take(at),
+            sites=self.sites.take(at),
+            annotations={name: column.take(at) for name, column in self.annotations.items()},
+            times=None if self.times is None else self.times[at],
+        )
+
 
 def _joined_times(parts: Sequence[RowMetadata]) -> Floats | None:
     """Rows that came without a time count as no older than any other."""
@@ -78,4 +109,4 @@ def _joined_times(parts: Sequence[RowMetadata]) -> Floats | None:
     if not known:
         return None
     latest = max(times.max() for times in known)
-    return np.concatenate([np.full(len(part), latest) if part.times is None else part.times for part in parts])
+    return concatenate([np.full(len(part), latest) if part.times is None else part.times for part in parts])

@@ -7,20 +7,24 @@ import numpy as np
 
 from fedsom.base.display import Printable, aligned, printable, several, shares_text, shown
 from fedsom.base.errors import FedsomError, check_count
-from fedsom.base.matrices import Array, Matrix, sample_positions
+from fedsom.base.matrices import Indices
 from fedsom.model.prototypes import Prototypes
 from fedsom.model.state import AtlasState
 from fedsom.query.contrast import Difference, differences
 from fedsom.query.rules import Cases, Rule, find_rule
-from fedsom.query.select import Selection, select, selected_nodes, split_selector
+from fedsom.query.select import parse_selector, selected_nodes
+from fedsom.query.sides import HeldSides, can_use_prototypes, held_sides, sample_rows, shared_sides
 from fedsom.tables.counts import CountTable
 from fedsom.tables.schema import Schema
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_RANKED_ROWS, _RULE_ROWS, _RULE_FEATURES = 1500, 12_000, 25
-_MIN_FOR_A_RULE = 6
+_RANKED_ROWS = 1500  # of each side, which gives an AUC to within about 0.02
+_RULE_ROWS = 12_000  # of each side; a rule's precision needs more rows where its subject is rare
+_RULE_FEATURES = 25  # the most telling, among which a rule is sought
+_HELD_OUT_SHARE = 0.4
+_MIN_RULE_ROWS = 3  # of each side, both to choose a rule and to score it
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,18 +38,16 @@ class Explanation(Printable):
     rule: Rule | None  # None where there are too few rows to test one
 
     def __str__(self) -> str:
-        title = (
-            f"{self.subject} ({several(self.n_rows, 'row')}) against {self.against} ({several(self.n_against, 'row')})"
-        )
+        subject = f"{self.subject} ({several(self.n_rows, 'row')})"
+        lines = [printable(f"{subject} against {self.against} ({several(self.n_against, 'row')})")]
+        if self.labels:
+            lines.append(f"Labels: {shares_text(self.labels)}")
         rows = [(shown(d.column), d.inside, d.outside, f"{d.auc:.2f}", _folded(d.alike)) for d in self.differences]
-        return "\n".join(
-            [
-                printable(title),
-                *([f"Labels: {shares_text(self.labels)}"] if self.labels else []),
-                aligned(("column", "here", "there", "AUC", "says the same"), rows) if rows else "No column differs.",
-                f"Rule: {self.rule or 'none; there are too few rows to test one.'}",
-            ]
+        lines.append(
+            aligned(("column", "here", "there", "AUC", "says the same"), rows) if rows else "No column differs."
         )
+        lines.append(f"Rule: {self.rule or 'none; there are too few rows to test one.'}")
+        return "\n".join(lines)
 
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
@@ -54,71 +56,95 @@ class Explanation(Printable):
 
 
 def explain(state: AtlasState, what: Any, against: Any = None, n_columns: int = 8) -> Explanation:
+    """By the held rows. Where a map from sites holds none of a side, by the means that they shared."""
     check_count("The number of columns", n_columns)
-    by_node = all(split_selector(side)[0] in ("cluster", "node") for side in (what, against) if side is not None)
-    if by_node and state.reference is None and state.prototypes is not None:
-        return _by_prototypes(state, state.prototypes, what, against, n_columns)
-    reference, chosen = state.need_reference("this explanation"), select(state, what, "this explanation")
-    other = (
-        Selection("the rest", "", reference, np.arange(len(reference)))
-        if against is None
-        else select(state, against, "this")
+    try:
+        sides = held_sides(state, what, against)
+    except FedsomError:
+        if state.prototypes is None or not can_use_prototypes(state, what, against):
+            raise
+        return _explain_shared(state, state.prototypes, what, against, n_columns)
+    state.warn_if_sampled()
+
+    chosen, other = sides
+    schema = state.pipeline.schema
+    rng = np.random.default_rng(0)
+    chosen_rows = chosen.rows()
+    other_rows = other.rows()
+    inside = sample_rows(chosen, chosen_rows, _RANKED_ROWS, rng)
+    outside = sample_rows(other, other_rows, _RANKED_ROWS, rng)
+    found, _ = differences(schema, inside, outside, n_columns)
+    n_rows = len(chosen.members)
+    labels = CountTable.of(chosen.source.metadata.labels.take(chosen.members), np.zeros(n_rows, int), 1)
+    return Explanation(
+        subject=chosen.title,
+        against=other.title,
+        n_rows=n_rows,
+        n_against=len(other.members),
+        labels=labels.commonest(0, n_rows=n_rows),
+        differences=tuple(found),
+        rule=_find_rule(schema, sides, chosen_rows, other_rows, rng),
     )
-    if other.source is chosen.source:  # where one holds the other, it is compared with what remains
-        inner, outer = sorted((chosen, other), key=lambda side: len(side.at))
-        outer = Selection(outer.title, outer.kind, reference, np.setdiff1d(outer.at, inner.at, assume_unique=True))
-        chosen, other = (inner, outer) if inner is chosen else (outer, inner)
-    if not len(chosen.at) or not len(other.at):
-        raise FedsomError(f"{chosen.title} and {other.title} leave nothing to compare: they are the same rows.")
-    rng, schema = np.random.default_rng(0), state.pipeline.schema
-    inside, outside = (_sample(side, side.rows(), _RANKED_ROWS, rng) for side in (chosen, other))
-    found = differences(schema, inside, outside, n_columns)[0]
-    labels = CountTable.of(chosen.source.metadata.labels.take(chosen.at), np.zeros(len(chosen.at), int), 1).commonest(0)
-    rule = _rule(schema, chosen, other, rng)
-    return Explanation(chosen.title, other.title, len(chosen.at), len(other.at), labels, tuple(found), rule)
 
 
-def _sample(side: Selection, rows: Array, size: int, rng: np.random.Generator) -> Matrix:
-    return side.source.rows[rows[sample_positions(len(rows), size, rng)]]
-
-
-def _rule(schema: Schema, chosen: Selection, other: Selection, rng: np.random.Generator) -> Rule | None:
+def _find_rule(
+    schema: Schema, sides: HeldSides, chosen_rows: Indices, other_rows: Indices, rng: np.random.Generator
+) -> Rule | None:
     """Chosen on some distinct rows and scored on the others, so no row or copy of it is on both sides."""
-    held = rng.random(max(len(side.source.nodes) for side in (chosen, other))) < 0.4
-    halves = [[rows[held[rows] == out] for rows in (chosen.rows(), other.rows())] for out in (False, True)]
-    if min(len(rows) for half in halves for rows in half) < _MIN_FOR_A_RULE / 2:
+    is_held_out = rng.random(max(len(side.source.rows) for side in sides), np.float32) < _HELD_OUT_SHARE
+    training = chosen_rows[~is_held_out[chosen_rows]], other_rows[~is_held_out[other_rows]]
+    held_out = chosen_rows[is_held_out[chosen_rows]], other_rows[is_held_out[other_rows]]
+    if min(map(len, (*training, *held_out))) < _MIN_RULE_ROWS:
         return None
-    inside, outside = (
-        _sample(side, rows, _RANKED_ROWS, rng) for side, rows in zip((chosen, other), halves[0], strict=True)
+    inside, outside = (sample_rows(side, rows, _RANKED_ROWS, rng) for side, rows in zip(sides, training, strict=True))
+    _, features = differences(schema, inside, outside, _RULE_FEATURES)
+    return find_rule(
+        [schema.features[at] for at in features],
+        _cases(schema, features, sides, training, rng),
+        _cases(schema, features, sides, held_out, rng),
     )
-    features = differences(schema, inside, outside, _RULE_FEATURES)[1]
-
-    def cases(half: list[Array]) -> Cases:
-        samples = [_sample(side, rows, _RULE_ROWS, rng) for side, rows in zip((chosen, other), half, strict=True)]
-        sizes = [sample.shape[0] for sample in samples]
-        values = np.asfortranarray(np.vstack([schema.original(sample, features) for sample in samples]))
-        return Cases(values, np.repeat([True, False], sizes), np.repeat(np.divide([*map(len, half)], sizes), sizes))
-
-    return find_rule([schema.features[at] for at in features], cases(halves[0]), cases(halves[1]))
 
 
-def _by_prototypes(
+def _cases(
+    schema: Schema, features: Indices, sides: HeldSides, rows: tuple[Indices, Indices], rng: np.random.Generator
+) -> Cases:
+    """A sample of each side's rows in the columns' own units, each weighing as many as it stands for."""
+    samples = [sample_rows(side, own, _RULE_ROWS, rng) for side, own in zip(sides, rows, strict=True)]
+    sizes = [sample.shape[0] for sample in samples]
+    values = np.asfortranarray(np.vstack([schema.original(sample, features) for sample in samples]))
+    weights = np.divide([len(own) for own in rows], sizes)
+    return Cases(values, np.repeat([True, False], sizes), np.repeat(weights, sizes))
+
+
+def _explain_shared(
     state: AtlasState, prototypes: Prototypes, what: str, against: str | None, n_columns: int
 ) -> Explanation:
-    """Without rows, by the shared means. A rule could not be tested."""
-    nodes = selected_nodes(state, *split_selector(what))
-    others = ~nodes if against is None else selected_nodes(state, *split_selector(against)) & ~nodes
-    rng, sides, sizes = np.random.default_rng(0), [], []
-    for side in (nodes, others):
-        counts = prototypes.counts * side[prototypes.nodes]
-        if not counts.any():
-            raise FedsomError(f"No shared rows lie in {what if side is nodes else against or 'the rest of the map'}.")
-        sides.append(prototypes.rows[rng.choice(len(counts), _RANKED_ROWS, p=counts / counts.sum())])
-        sizes.append(round(float(counts.sum())))
-    found = differences(state.pipeline.schema, sides[0], sides[1], n_columns)[0]
-    labels = state.labels_by_node.grouped((~nodes).astype(int)).commonest(0)
-    return Explanation(what, against or "the rest", sizes[0], sizes[1], labels, tuple(found), None)
+    """A rule could not be tested on means, so there is none."""
+    chosen, other = shared_sides(state, prototypes, what, against)
+    rng = np.random.default_rng(0)
+    inside = chosen.sample(prototypes, _RANKED_ROWS, rng)
+    outside = other.sample(prototypes, _RANKED_ROWS, rng)
+    found, _ = differences(state.pipeline.schema, inside, outside, n_columns)
+    return Explanation(
+        subject=chosen.title,
+        against=other.title,
+        n_rows=round(float(chosen.counts.sum())),
+        n_against=round(float(other.counts.sum())),
+        labels=_shared_labels(state, what),
+        differences=tuple(found),
+        rule=None,
+    )
+
+
+def _shared_labels(state: AtlasState, what: str) -> dict[str, float]:
+    """Labels are counted by node, so only a cluster or a node has a mix of them."""
+    kind, value = parse_selector(what)
+    if kind not in ("cluster", "node"):
+        return {}
+    nodes = selected_nodes(state, kind, value)
+    return state.labels_by_node.grouped(np.where(nodes, 0, 1)).commonest(0, n_rows=state.stats.counts[nodes].sum())
 
 
 def _folded(names: tuple[str, ...]) -> str:
-    return ", ".join(shown(name, 30) for name in names[:2]) + (f" and {len(names) - 2} more" if len(names) > 2 else "")
+    first = ", ".join(shown(name, 30) for name in names[:2])
+    return f"{first} and {len(names) - 2} more" if len(names) > 2 else first

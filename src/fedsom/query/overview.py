@@ -9,6 +9,8 @@ from fedsom.fitting.verdict_stage import with_verdicts
 from fedsom.model.state import AtlasState
 from fedsom.verdicts.holdout import HoldoutMetrics
 
+_LISTED_CLUSTERS = 20  # about what fits a terminal beside the rest
+
 
 @dataclass(frozen=True)
 class Cluster:
@@ -31,26 +33,38 @@ class Overview(Printable):
 
     def __str__(self) -> str:
         kept = "" if self.n_kept_rows == self.n_rows else f" ({self.n_kept_rows:,} kept)"
-        rows = [(c.number, f"{c.n_rows:,}", c.n_nodes, shares_text(c.labels)) for c in self.clusters[:20]]
-        return "\n".join(
-            [
-                f"{several(self.n_rows, 'row')}{kept}, {self.n_features:,} features, encoder {self.encoder}, "
-                f"{'x'.join(map(str, self.shape))} nodes, {several(self.n_clusters, 'cluster')}",
-                aligned(("cluster", "rows", "nodes", "labels" * any(c.labels for c in self.clusters)), rows),
-                *([f"... and {self.n_clusters - len(rows):,} smaller clusters"] if self.n_clusters > len(rows) else []),
-                *([str(self.trust)] if self.trust else []),
-            ]
-        )
+        shape = "x".join(map(str, self.shape))
+        lines = [
+            f"{several(self.n_rows, 'row')}{kept}, {self.n_features:,} features, encoder {self.encoder}, "
+            f"{shape} nodes, {several(self.n_clusters, 'cluster')}",
+            self._cluster_table(),
+        ]
+        if self.n_clusters > _LISTED_CLUSTERS:
+            lines.append(f"... and {self.n_clusters - _LISTED_CLUSTERS:,} smaller clusters")
+        if self.trust is not None:
+            lines.append(str(self.trust))
+        return "\n".join(lines)
+
+    def _cluster_table(self) -> str:
+        largest = sorted(self.clusters, key=lambda cluster: -cluster.n_rows)[:_LISTED_CLUSTERS]
+        listed = sorted(largest, key=lambda cluster: cluster.number)
+        has_labels = any(cluster.labels for cluster in listed)
+        header = ("cluster", "rows", "nodes", "labels" if has_labels else "")
+        rows = [(one.number, f"{one.n_rows:,}", one.n_nodes, shares_text(one.labels)) for one in listed]
+        return aligned(header, rows)
 
 
 def overview(state: AtlasState) -> Overview:
+    """What the map holds, its clusters, and how far to trust its verdicts."""
+    state.warn_if_sampled()
     state = with_verdicts(state)
-    n_rows = np.bincount(state.clusters, state.stats.counts)
-    n_nodes = np.bincount(state.clusters[state.stats.occupied])
+    n_rows = np.bincount(state.clusters, state.stats.counts, state.n_clusters)
+    n_nodes = np.bincount(state.clusters[state.stats.occupied], minlength=state.n_clusters)
     labels = state.labels_by_node.grouped(state.clusters)
     clusters = tuple(
-        Cluster(number, round(n_rows[number]), int(n_nodes[number]), labels.commonest(number))
-        for number in range(len(n_nodes))
+        Cluster(number, round(n_rows[number]), int(n_nodes[number]), labels.commonest(number, n_rows=n_rows[number]))
+        for number in range(state.n_clusters)
+        if n_nodes[number]  # `remove` can empty one
     )
     return Overview(
         n_rows=state.n_rows,

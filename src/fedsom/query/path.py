@@ -1,30 +1,25 @@
 """A path through real rows, and what changes on the way."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from fedsom.base.display import Printable, aligned, printable, shown
-from fedsom.base.errors import FedsomError, check_choice
-from fedsom.base.matrices import Matrix, squared_norms, stack
-from fedsom.model.reference import ReferenceRows
+from fedsom.base.matrices import Matrix, squared_norms
 from fedsom.model.state import AtlasState
-from fedsom.neighbors.distinct import fingerprints, unique_rows
-from fedsom.neighbors.routes import Graph, smooth_graph
-from fedsom.query.lattice_graph import edge_costs
-from fedsom.query.select import Selection, select
+from fedsom.query.annotations import annotation_values, annotations_to_show
 from fedsom.query.shifts import Shift, feature_shifts
+from fedsom.query.stops import Stop, find_stops
 from fedsom.tables.categorical import Name
 
 if TYPE_CHECKING:
     import pandas as pd
 
-COSTS = ("smooth", "dispersion")
-_ROWS_PER_NODE = 300
+_ROWS_PER_NODE = 300  # enough to compare two nodes' distributions
+_PRINTED_SHIFTS = 3
 
 
 @dataclass(frozen=True)
@@ -34,7 +29,9 @@ class Step:
     cluster: int
     label: Name | None
     distance: float  # from the step before, in scaled features
-    shifts: tuple[Shift, ...]  # between the rows of that step's node and of this one
+    shifts: tuple[Shift, ...]  # from the step before
+    shifts_of: str = "rows"  # "rows" if they are the two rows' own values, "nodes" if typical of their nodes' rows
+    annotations: dict[str, str | None] = field(default_factory=dict)  # those that were asked for
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,129 +42,113 @@ class Path(Printable):
     notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        rows: list[tuple[object, ...]] = []
-        for step in self.steps:
-            first, *others = [*map(str, step.shifts[:3])] or [""]
-            rows.append(
-                (shown(step.id, 19), shown(step.label, 24), step.node, step.cluster, f"{step.distance:.2f}", first)
-            )
-            rows += [("", "", "", "", "", other) for other in others]
+        annotations = [shown(name, 24) for name in self.steps[0].annotations]
+        header = ("id", "label", *annotations, "node", "cluster", "hop", "what shifts")
+        table = aligned(header, [line for step in self.steps for line in _table_lines(step)])
         largest = max(step.distance for step in self.steps)
-        return "\n".join(
-            [
-                aligned(("id", "label", "node", "cluster", "hop", "what shifts"), rows),
-                f"Hops: {len(self.steps) - 1}. Largest: {largest:.2f}. Direct distance: {self.direct_distance:.2f}.",
-                *map(printable, self.notes),
-            ]
-        )
+        lines = [
+            table,
+            f"Hops: {len(self.steps) - 1}. Largest: {largest:.2f}. Direct distance: {self.direct_distance:.2f}.",
+        ]
+        if any(step.shifts_of == "nodes" for step in self.steps):
+            lines.append(
+                "Between two nodes, the shifts are those of the nodes' typical rows, not of the rows named. "
+                "For the rows' own, stay --within a label or cluster."
+            )
+        return "\n".join([*lines, *map(printable, self.notes)])
 
     def to_frame(self) -> "pd.DataFrame":
+        """A line for each step, with its shifts as text."""
         import pandas as pd
 
-        return pd.DataFrame([asdict(step) | {"shifts": "; ".join(map(str, step.shifts))} for step in self.steps])
-
-
-@dataclass(frozen=True)
-class Stop:
-    """One member on a path."""
-
-    source: ReferenceRows
-    member: int
-
-    @property
-    def row(self) -> Matrix:
-        return self.source.rows[[self.source.row_of[self.member]]]
-
-    @property
-    def node(self) -> int:
-        return int(self.source.member_nodes[self.member])
+        lines = []
+        for step in self.steps:
+            line = asdict(step)
+            line["shifts"] = "; ".join(map(str, step.shifts))
+            annotations = line.pop("annotations")
+            lines.append(line | {f"{name}_" if name in line else name: value for name, value in annotations.items()})
+        return pd.DataFrame(lines)
 
 
 def find_path(
-    state: AtlasState, start: Any, end: Any, cost: str = "smooth", power: float | None = None, sparse_cost: float = 1.0
+    state: AtlasState,
+    start: Any,
+    end: Any,
+    cost: str = "smooth",
+    power: float | None = None,
+    sparse_cost: float = 1.0,
+    within: str | None = None,
+    show: str | Iterable[str] = (),
 ) -> Path:
-    stops, notes = find_stops(state, start, end, cost, power, sparse_cost)
-    return describe_path(state, stops, cost, notes)
+    """See `Atlas.path`."""
+    state.need_reference("a path")
+    annotations = annotations_to_show(state, show)
+    stops, notes = find_stops(state, start, end, cost, power, sparse_cost, within)
+    return describe_path(state, stops, cost, notes, own_shifts=within is not None, annotations=annotations)
 
 
-def find_stops(
-    state: AtlasState, start: Any, end: Any, cost: str = "smooth", power: float | None = None, sparse_cost: float = 1.0
-) -> tuple[list[Stop], tuple[str, ...]]:
-    """The members on the path, and notes on its ends."""
-    check_choice("cost", cost, COSTS)
-    if not ((power is None or 1 <= power <= 16) and 0 <= sparse_cost <= 1e9):
-        raise FedsomError(f"power must be from 1 to 16 and sparse_cost 0 or more; got {power} and {sparse_cost}.")
-    reference, ends = state.need_reference("a path"), [select(state, what, "a path") for what in (start, end)]
-    for chosen in ends:
-        if chosen.kind == "new" and len(chosen.at) > 1:
-            raise FedsomError(
-                f"A path ends at one row, but {chosen.title} has {len(chosen.at):,}. Pick one, as in FILE#ID."
-            )
-    first, last = (Stop(chosen.source, chosen.central()) for chosen in ends)
-    notes = tuple(note for chosen in ends for note in _other_patches(state, chosen))
-    end_rows = stack([first.row, last.row])
-    if len(set(fingerprints(end_rows))) == 1:
-        return [first, last][: 1 if first.source is last.source and first.member == last.member else 2], notes
-    between = reference.representatives()
-    # An end that is a representative keeps its place among them, so that ties fall as in the explorer's table.
-    points, place = unique_rows(stack([reference.rows[reference.row_of[between]], end_rows]))
-    a, b = place[-2:].tolist()
-    if cost == "smooth":
-        passed = between[
-            np.array(smooth_graph(points, power or reference.path_power, hubs=(a, b)).route(a, b)[1:-1], int)
-        ]
-    else:
-        between = between[~np.isin(place[:-2], (a, b))]
-        lattice = Graph.of(*edge_costs(state.node_map, state.stats, sparse_cost), state.node_map.lattice.size)
-        stands_for = dict(zip(reference.member_nodes[between].tolist(), between.tolist(), strict=True))
-        passed = np.array([stands_for[n] for n in lattice.route(first.node, last.node)[1:-1] if n in stands_for], int)
-    return [first, *(Stop(reference, int(member)) for member in passed), last], notes
-
-
-def describe_path(state: AtlasState, stops: list[Stop], cost: str, notes: tuple[str, ...] = ()) -> Path:
-    def step(stop: Stop, before: Stop | None) -> Step:
-        names, at = stop.source.metadata, np.array([stop.member])
-        place = (
-            names.id_values(at).tolist()[0],
-            stop.node,
-            int(state.clusters[stop.node]),
-            names.labels.typed_values(at)[0],
-        )
-        if before is None:
-            return Step(*place, 0.0, ())
-        sides = (s.row if before.node == stop.node else rows_around(state, s) for s in (before, stop))
-        return Step(*place, _distance(before, stop), feature_shifts(state.pipeline.schema, next(sides), next(sides)))
-
-    steps = step(stops[0], None), *(step(stop, before) for before, stop in pairwise(stops))
-    return Path(steps, cost, _distance(stops[0], stops[-1]), notes)
+def describe_path(
+    state: AtlasState,
+    stops: list[Stop],
+    cost: str,
+    notes: tuple[str, ...] = (),
+    *,
+    own_shifts: bool = False,
+    annotations: tuple[str, ...] = (),
+) -> Path:
+    """The steps at these stops. Unless `own_shifts`, a hop between two nodes compares all their rows."""
+    schema = state.pipeline.schema
+    steps = [_step(state, stops[0], 0.0, (), "rows", annotations)]
+    for before, stop in pairwise(stops):
+        if own_shifts or before.node == stop.node:
+            shifts = feature_shifts(schema, before.row, stop.row)
+            shifts_of = "rows"
+        else:
+            shifts = feature_shifts(schema, rows_around(state, before), rows_around(state, stop))
+            shifts_of = "nodes"
+        steps.append(_step(state, stop, _distance(before, stop), shifts, shifts_of, annotations))
+    return Path(tuple(steps), cost, _distance(stops[0], stops[-1]), notes)
 
 
 def rows_around(state: AtlasState, stop: Stop) -> Matrix:
     """The rows of a stop's node. A new row stands alone, since it may be nothing like them."""
     if stop.source is not state.reference:
         return stop.row
-    at = np.flatnonzero(stop.source.nodes == stop.node)
-    return stop.source.rows[at[:: 1 + len(at) // _ROWS_PER_NODE]]
+    rows = np.flatnonzero(stop.source.nodes == stop.node)
+    return stop.source.rows[rows[:: 1 + len(rows) // _ROWS_PER_NODE]]
+
+
+def _step(
+    state: AtlasState,
+    stop: Stop,
+    distance: float,
+    shifts: tuple[Shift, ...],
+    shifts_of: str,
+    annotations: tuple[str, ...],
+) -> Step:
+    metadata = stop.source.metadata
+    member = np.array([stop.member])
+    return Step(
+        id=metadata.id_values(member).tolist()[0],
+        node=stop.node,
+        cluster=int(state.clusters[stop.node]),
+        label=metadata.labels.typed_values(member)[0],
+        distance=distance,
+        shifts=shifts,
+        shifts_of=shifts_of,
+        annotations={name: annotation_values(metadata, name, member)[0] for name in annotations},
+    )
 
 
 def _distance(a: Stop, b: Stop) -> float:
     return float(np.sqrt(squared_norms(a.row.astype(np.float64) - b.row)[0]))
 
 
-def _other_patches(state: AtlasState, chosen: Selection) -> list[str]:
-    """Most families lie in several places, and a path starts from only one."""
-    if chosen.kind != "label":
-        return []
-    lattice = state.node_map.lattice
-    counts = np.bincount(chosen.source.member_nodes[chosen.at], minlength=lattice.size)
-    held = (counts > 0) & (2 * counts >= np.bincount(chosen.source.member_nodes, minlength=lattice.size))
-    edges = lattice.edges()[held[lattice.edges()].all(axis=1)]
-    links = sparse.csr_array((np.ones(len(edges)), tuple(edges.T)), (lattice.size, lattice.size))
-    patch = csgraph.connected_components(links, directed=False)[1]
-    shares = np.bincount(patch, counts) / counts.sum()
-    own = patch[counts.argmax()]
-    others = [other for other in np.argsort(-shares)[:4] if other != own and shares[other] >= 0.05]
-    places = ", ".join(f"node:{(counts * (patch == other)).argmax()} ({shares[other]:.0%})" for other in others)
-    return [f"{chosen.title} has {shares[own]:.0%} of its rows around this end, and other patches at {places}."] * bool(
-        others
-    )
+def _table_lines(step: Step) -> Iterator[tuple[object, ...]]:
+    """The step beside its first shift, and its further shifts below that."""
+    annotations = [shown(value, 60) for value in step.annotations.values()]
+    cells = (shown(step.id, 19), shown(step.label, 24), *annotations, step.node, step.cluster, f"{step.distance:.2f}")
+    first, *others = [str(shift) for shift in step.shifts[:_PRINTED_SHIFTS]] or [""]
+    yield (*cells, first)
+    for other in others:
+        yield (*[""] * len(cells), other)

@@ -149,4 +149,4 @@ def assign(state: AtlasState, table: Table) -> Iterator[Columns]:
 
 
 def _ids(metadata: RowMetadata, at: Array | slice) -> Array | Categorical:
-    return metadata.id_text(at) if metadata.ids.levels else metadata.positions[at]
+    return metadata.id_text(at) if metadata.has_ids else metadata.positions[at]

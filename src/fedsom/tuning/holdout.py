@@ -14,7 +14,8 @@ from fedsom.fitting.map_stage import fit_hierarchy
 from fedsom.fitting.options import FitOptions
 from fedsom.fitting.stages import TrainingRows, find_schema, fit_encoder, fit_map, training_rows
 from fedsom.fitting.supervision import without_unlabelled_mark
-from fedsom.neighbors.distinct import fingerprints, first_occurrences
+from fedsom.model.batches import Batch
+from fedsom.neighbors.distinct import first_occurrences
 from fedsom.tables.categorical import Categorical
 from fedsom.tables.schema import Schema
 from fedsom.tables.table import Table
@@ -111,10 +112,8 @@ def _sample_members(row_of: Indices, max_distinct: int, seed: int) -> Indices:
 
 def _subset(whole: TrainingRows, members: Indices) -> TrainingRows:
     """These members, and their distinct rows."""
-    first_members, row_of = first_occurrences(whole.row_of[members])
-    rows = whole.rows[whole.row_of[members[first_members]]]
     sites = None if whole.sites is None else whole.sites[members]
-    return replace(whole, rows=rows, row_of=row_of, metadata=whole.metadata.take(members), sites=sites)
+    return TrainingRows.of(Batch(whole.rows[whole.row_of[members]], whole.metadata.take(members)), sites)
 
 
 def _with_labels(training: TrainingRows, labels: Categorical) -> TrainingRows:
@@ -123,7 +122,7 @@ def _with_labels(training: TrainingRows, labels: Categorical) -> TrainingRows:
 
 def _digest(whole: TrainingRows) -> str:
     """A short hash of every member's features, label and site."""
-    digest = hashlib.sha256(fingerprints(whole.rows)[whole.row_of].tobytes())
+    digest = hashlib.sha256(whole.distinct.hashes[whole.row_of].tobytes())
     digest.update(whole.metadata.labels.codes.tobytes())
     if whole.sites is not None:
         digest.update(whole.sites.tobytes())

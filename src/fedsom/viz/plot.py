@@ -11,8 +11,9 @@ from fedsom.base.display import printable
 from fedsom.base.errors import FedsomError, check_choice, check_count, listing, suggestion
 from fedsom.base.matrices import stack
 from fedsom.model.state import AtlasState
-from fedsom.query.path import Stop, describe_path, find_stops, rows_around
+from fedsom.query.path import describe_path, rows_around
 from fedsom.query.select import find_label
+from fedsom.query.stops import Stop, find_stops
 from fedsom.tables.schema import Schema
 from fedsom.viz.cuts import Cut, cuts_of
 from fedsom.viz.distributions import Sample, column_starts, summarise

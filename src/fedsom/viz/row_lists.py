@@ -29,8 +29,10 @@ def list_members(reference: ReferenceRows) -> tuple[Listing, Array]:
     needed = np.isin(np.arange(len(reference)), np.append(reference.representatives(), _path_ends(reference)))
     order = np.lexsort((reference.squared_errors[reference.row_of], ~needed, nodes))
     texts = names.annotations | {"label": names.labels, "site": names.sites}
-    at = order[fair_share(nodes[order], _rows_within(LISTED_BYTES, names.ids, len(texts))) | needed[order]]
-    ids = _ids(names.id_text(at) if names.ids.levels else names.positions[at])
+    at = order[
+        fair_share(nodes[order], _rows_within(LISTED_BYTES, names.ids.take(slice(1000)), len(texts))) | needed[order]
+    ]
+    ids = _ids(names.id_text(at) if names.has_ids else names.positions[at])
     return Listing(ids, nodes[at], {name: texts[name].take(at) for name in _label_first(texts)}), at
 
 

@@ -1,0 +1,1 @@
+"""The local service: thin calls to `Atlas`, over HTTP."""

@@ -1,87 +1,126 @@
 """A table as batches of features and names."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from fedsom.base.errors import FedsomError
-from fedsom.base.matrices import Array, Matrix, stack
+from fedsom.base.matrices import Floats, Indices, Mask, Matrix, stack
 from fedsom.base.progress import log, progress
 from fedsom.model.metadata import RowMetadata
 from fedsom.tables.chunk import Chunk
+from fedsom.tables.labels import unlabelled_marks
 from fedsom.tables.names import find_column, respelt
 from fedsom.tables.options import ColumnOptions
 from fedsom.tables.schema import Schema
 from fedsom.tables.table import Table
 
-_BATCH_CELLS, _BATCH_ROWS = 2**23, 100_000
+_BATCH_CELLS = 2**23  # with `_BATCH_ROWS`, enough to repay setting up a search
+_BATCH_ROWS = 100_000
+_MAX_SURPRISES = 5  # columns that are reported by name
 
 
 @dataclass(frozen=True)
 class Batch:
     rows: Matrix
     metadata: RowMetadata
+    unseen: Floats | None = None  # for new rows with sets, the share of each one's items that fitting never met
+    unstated: dict[str, Mask] = field(default_factory=dict)  # for a column, the rows whose extractor cannot state it
 
     @classmethod
-    def of(cls, schema: Schema, chunk: Chunk, positions: Array, options: ColumnOptions, where: str) -> "Batch":
+    def of(cls, schema: Schema, chunk: Chunk, positions: Indices, options: ColumnOptions, where: str) -> "Batch":
         """From a chunk under the schema's names. The roles in `options` go before the schema's own."""
 
-        def column(role: str) -> str | None:
-            given: str | None = getattr(options, role)
-            if given is not None and (chunk.ragged or chunk.extractors):
+        def column(given: str | None, stored: str | None) -> str | None:
+            if given is None:
+                return stored
+            if chunk.ragged or chunk.extractors:  # these rows may just not have it
                 return respelt([given], chunk.columns)[0]
-            return getattr(schema, role) if given is None else find_column(given, chunk.columns, where)
+            return find_column(given, chunk.columns, where)
 
-        labels, sites = (chunk.text(column(role)).as_category() for role in ("label", "site"))
-        annotations = {name: chunk.text(name).as_category() for name in schema.annotations}
-        return cls(
-            schema.transform(chunk), RowMetadata(positions, chunk.text(column("id")), labels, sites, annotations)
+        marks = unlabelled_marks((), options.unlabelled) if options.unlabelled else schema.unlabelled
+        time = column(options.time, schema.time)
+        metadata = RowMetadata(
+            positions=positions,
+            ids=chunk.text(column(options.id, schema.id)),
+            labels=chunk.text(column(options.label, schema.label)).as_category().without(marks),
+            sites=chunk.text(column(options.site, schema.site)).as_category(),
+            annotations={name: chunk.text(name).as_category() for name in schema.annotations},
+            times=schema.time_format.read(chunk, time) if time is not None and chunk.has(time) else None,
         )
+        used = {*schema.numbers, *schema.sets} if chunk.unstated else set()
+        unstated = {name: rows for name, rows in chunk.unstated.items() if name in used and rows.any()}
+        return cls(schema.transform(chunk), metadata, unstated=unstated)
 
     @classmethod
     def joined(cls, parts: Sequence["Batch"]) -> "Batch":
-        return cls(stack([part.rows for part in parts]), RowMetadata.joined([part.metadata for part in parts]))
+        """One part after another."""
+        shares = [part.unseen for part in parts if part.unseen is not None]
+        unstated = {
+            name: np.concatenate([part.unstated.get(name, np.zeros(len(part.metadata), bool)) for part in parts])
+            for name in {name for part in parts for name in part.unstated}
+        }
+        return cls(
+            rows=stack([part.rows for part in parts]),
+            metadata=RowMetadata.joined([part.metadata for part in parts]),
+            unseen=np.concatenate(shares) if len(shares) == len(parts) else None,
+            unstated=unstated,
+        )
 
 
 def table_for_schema(schema: Schema, table: Table) -> Table:
     """The table, set to be read the way that the schema's own was."""
-    as_text = (*schema.categories, *schema.naming)
+    as_text = (*schema.categories, *schema.naming, *schema.set_columns)
     if schema.extractors:
-        return table.expecting((), as_text)
+        # A map without sets has a column for each fact, and the reader must know to give those.
+        return table.for_records().expecting(() if schema.sets else schema.numbers, as_text)
+
     # In a file without a header they go by position, with or without the label.
-    orders = schema.columns, [name for name in schema.columns if name != schema.label]
-    positions = [str(order.index(name)) for order in orders for name in as_text if name in order]
-    return table.expecting((*schema.columns, *schema.naming), (*as_text, *positions))
+    wanted = set(as_text)
+    without_label = [name for name in schema.columns if name != schema.label]
+    positions = [
+        str(at) for order in (schema.columns, without_label) for at, name in enumerate(order) if name in wanted
+    ]
+    table = table.expecting((*schema.columns, *schema.naming, *schema.set_columns), (*as_text, *positions))
+    patterns = [name for name, block in schema.sets.items() if name not in block.source.columns]
+    return replace(table, reading=replace(table.reading, sets=(*table.reading.sets, *patterns)))
 
 
 def read_batches(schema: Schema, table: Table, description: str = "Placing rows") -> Iterator[Batch]:
     """New data, matched to the schema by column name. What the map has never met is reported at the end."""
-    surprises, notes, n_rows = dict[str, int](), dict[str, None](), 0
+    surprises = Counter[str]()
+    notes: dict[str, None] = {}
 
-    def parts() -> Iterator[Batch]:
-        nonlocal n_rows
-        for chunk, positions in table_for_schema(schema, table).numbered_chunks():
-            chunk = schema.matched(chunk, table.name)
+    def chunk_batches() -> Iterator[Batch]:
+        for raw_chunk, positions in table_for_schema(schema, table).numbered_chunks():
+            chunk = schema.matched(raw_chunk, table.name)
             batch = Batch.of(schema, chunk, positions, table.options, table.name)
-            n_rows += len(chunk)
             notes.update(dict.fromkeys((*chunk.notes, *_extractor_notes(schema, chunk))))
-            for what, count in schema.surprises(chunk, batch.rows).items():
-                surprises[what] = surprises.get(what, 0) + count
-            yield batch
+            surprises.update(schema.surprises(chunk, batch.rows))
+            yield replace(batch, unseen=schema.unseen_share(chunk))
 
+    n_rows = 0
     with progress(description) as advance:
-        for batch in rebatched(parts()):
+        for batch in rebatched(chunk_batches()):
             yield batch
+            n_rows += len(batch.metadata)
             advance(len(batch.metadata))
     if not n_rows:
-        raise FedsomError(f"{table.name} has no rows{' that meet the conditions' * bool(table.where)}.")
-    ranked = sorted(surprises.items(), key=lambda item: -item[1])
-    notes.update({f"In {count:,} of {n_rows:,} rows, {what}.": None for what, count in ranked[:5]})
-    for note in (*notes, *[f"The same goes for {len(ranked) - 5:,} more columns."] * (len(ranked) > 5)):
+        which = " that meet the conditions" if table.where else ""
+        raise FedsomError(f"{table.name} has no rows{which}.")
+    for note in (*notes, *_surprise_notes(surprises, n_rows)):
         log.warning(note)
 
 
 def read_all(schema: Schema, table: Table) -> Batch:
-    return Batch.joined(list(read_batches(schema, table, "Reading rows")))
+    """All of the new data at once. If the map had no labels, these decide for themselves whether -1 is one."""
+    batch = Batch.joined(list(read_batches(schema, table, "Reading rows")))
+    if schema.label is not None or table.options.unlabelled:
+        return batch
+    labels = batch.metadata.labels
+    return replace(batch, metadata=replace(batch.metadata, labels=labels.without(unlabelled_marks(labels.levels))))
 
 
 def rebatched(parts: Iterable[Batch]) -> Iterator[Batch]:
@@ -89,15 +128,25 @@ def rebatched(parts: Iterable[Batch]) -> Iterator[Batch]:
     held: list[Batch] = []
     for part in parts:
         held.append(part)
-        if sum(b.rows.size for b in held) >= _BATCH_CELLS or sum(len(b.metadata) for b in held) >= _BATCH_ROWS:
+        n_cells = sum(batch.rows.size for batch in held)
+        n_rows = sum(len(batch.metadata) for batch in held)
+        if n_cells >= _BATCH_CELLS or n_rows >= _BATCH_ROWS:
             yield Batch.joined(held)
             held = []
     if held:
         yield Batch.joined(held)
 
 
+def _surprise_notes(surprises: Counter[str], n_rows: int) -> Iterator[str]:
+    for what, count in surprises.most_common(_MAX_SURPRISES):
+        yield f"In {count:,} of {n_rows:,} rows, {what}."
+    if len(surprises) > _MAX_SURPRISES:
+        yield f"The same goes for {len(surprises) - _MAX_SURPRISES:,} more columns."
+
+
 def _extractor_notes(schema: Schema, chunk: Chunk) -> Iterator[str]:
-    if others := sorted(set(chunk.extractors) - set(schema.extractors)):
+    others = sorted(set(chunk.extractors) - set(schema.extractors))
+    if others:
         yield (
             f"The map was made from rows of {' and '.join(schema.extractors)}, but these come from "
             f"{' and '.join(others)}. Extractors differ in detail, so rows may look less familiar than they are."

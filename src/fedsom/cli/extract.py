@@ -19,7 +19,7 @@ def extract(
     jobs: Annotated[int | None, option("Processes to use. By default, one for each core.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write an EMBER-style record for each PE file. No file is ever run."""
+    """Write an EMBER-style record for each file, of any kind. No file is ever run."""
     from fedsom.malware import pe
 
     check_outputs([output], files)

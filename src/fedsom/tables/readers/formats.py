@@ -110,7 +110,7 @@ def _record(line: str, number: int) -> dict[str, Any]:
 def _from_records(records: list[dict[str, Any]], places: list[str], reading: Reading, path: Path) -> Chunk:
     for plugin in table_format_plugins():
         if plugin.claims_record(records[0]):
-            return cast(Chunk, plugin.read_records(records, places, path.name))
+            return cast(Chunk, plugin.read_records(records, places, path.name, reading)[0])
     keys = dict.fromkeys(chain.from_iterable(records))
     if len(keys) * len(records) > 20 * sum(map(len, records)) + 2**22:
         raise FedsomError(f"Its records share few keys: {len(keys):,} in {len(records):,} lines. That is not a table.")

@@ -6,6 +6,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 from fedsom import Atlas, FedsomError, read_table
+from fedsom.base import container
+from fedsom.fitting import streaming
+from fedsom.model import index_parts
 from fedsom.integrations.cluster import read_on
 from fedsom.tables import scan as survey
 
@@ -78,3 +81,24 @@ def test_a_cluster_gives_the_same_atlas_although_a_worker_dies(files, monkeypatc
 def test_a_cluster_needs_files(samples):
     with pytest.raises(FedsomError, match="reads files"), read_on("unused", read_table(samples)):
         pass
+
+
+def test_answers_cover_every_row_although_copies_lie_in_different_parts(files, monkeypatch, tmp_path):
+    paths, frame = files
+    copies = frame[::40].assign(sha256=lambda rows: rows.sha256.str[::-1])
+    copies.to_parquet(tmp_path / "copies.parquet")
+    paths = [*paths, tmp_path / "copies.parquet"]
+    whole = Atlas(**FULL).fit(paths, "family")
+    monkeypatch.setattr(survey, "MAX_ROWS", 4000)
+    monkeypatch.setattr(streaming, "PART_ROWS", 3000)
+    monkeypatch.setattr(index_parts, "_MERGED_ROWS", 100)
+    monkeypatch.setattr(container, "MAPPED_FILE_BYTES", 1000)
+    atlas = Atlas(**FULL).fit(paths, "family")
+    assert len(atlas.state_.reference.rows.parts) > 2
+    assert len(atlas.state_.reference.rows) == 12_000
+    asked = frame[::1000].drop(columns="family")
+    columns = ["query", "id", "label", "copies"]
+    pd.testing.assert_frame_equal(atlas.neighbors(asked)[columns], whole.neighbors(asked)[columns])
+    assert set(atlas.place(asked).verdict) == {"duplicate"}
+    assert atlas.explain("label:miner").n_rows == whole.explain("label:miner").n_rows
+    assert len(atlas.add(paths).nodes_) == 12_300

@@ -140,3 +140,36 @@ def test_any_selector_is_answered_or_refused(sample_atlas, kind, value):
         assert len(sample_atlas.neighbors(kind + value, k=2)) == 2
     except FedsomError as refusal:
         assert len(str(refusal)) < 500  # noqa: PT017
+
+
+def test_a_path_within_a_label_passes_only_its_rows_and_gives_their_own_values(sample_atlas, samples):
+    miners = samples[samples.family == "miner"].set_index("sha256")
+    start, end = (f"id:{name}" for name in (miners.x0.idxmin(), miners.x0.idxmax()))
+    path = sample_atlas.path(start, end, within="label:miner")
+    assert len(path.steps) > 2
+    for before, step in zip(path.steps, path.steps[1:], strict=False):
+        shift = next(shift for shift in step.shifts if shift.column.startswith("x"))
+        assert [shift.before, shift.after] == pytest.approx(miners.loc[[before.id, step.id], shift.column], abs=1e-3)
+    assert "typical rows" in str(sample_atlas.path(start, end))
+    assert "typical rows" not in str(path)
+
+
+def test_sites_are_selected_and_shown(samples):
+    sites = np.where(samples.x0 > 4, "north", "south")
+    atlas = Atlas().fit(samples, "family", sites=sites)
+    assert atlas.explain("site:north").n_rows == (sites == "north").sum()
+    found = atlas.neighbors("site:south", show="site")
+    assert found.site.tolist() == pd.Series(sites, samples.sha256)[found.id].tolist()
+    assert atlas.path("site:north", "site:south", show="site").to_frame().site.iloc[[0, -1]].tolist() == [
+        "north",
+        "south",
+    ]
+    with pytest.raises(FedsomError, match="no annotation 'path'"):
+        atlas.neighbors("site:south", show="path")
+
+
+def test_a_map_from_sites_explains_a_partners_family_after_own_rows_are_added(samples):
+    sites = np.where(samples.family == "miner", "partner", "us")
+    atlas = Atlas(keep_rows=False, noise=False).fit(samples, "family", sites=sites).add(samples[sites == "us"])
+    for what in ("label:miner", "site:partner"):
+        assert atlas.explain(what).differences[0].column == "x3"

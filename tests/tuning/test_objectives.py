@@ -80,10 +80,10 @@ def test_a_trial_gives_the_clusters_that_fit_would(encoder):
 
 
 def test_nmi_is_scikit_learns_over_the_labelled_rows_at_the_number_of_labels():
-    X, y = make_blobs(300, 2, centers=5, cluster_std=1.5, random_state=0)
+    X, y = make_blobs(300, 2, centers=5, cluster_std=3, random_state=0)
     holdout = holdout_of(X, [f"c{label}" if at % 4 else None for at, label in enumerate(y)])
     mapped, codes = holdout.map(holdout.encode(FitOptions("none")), FitOptions()), holdout.scored.metadata.labels.codes
-    expected = normalized_mutual_info_score(codes[codes >= 0], mapped.clusters(5)[codes >= 0])
+    expected = normalized_mutual_info_score(codes[codes >= 0], mapped.clusters(5)[holdout.scored.row_of][codes >= 0])
     assert 0.1 < expected < 0.9
     assert Objective("nmi", holdout, "auto").of_map(mapped) == pytest.approx(expected)
 

@@ -57,8 +57,7 @@ def test_a_drawn_combination_names_new_rows_and_survives_its_file(trial, tmp_pat
     new, truth = make_rows(60, trial + 2000, label_type)
     placed = atlas.place(new)
     labelled = truth.notna()
-    right = [ours == theirs for ours, theirs in zip(placed.label[labelled].tolist(), truth[labelled], strict=True)]
-    assert np.mean([value is True for value in map(bool, pd.Series(right).fillna(False))]) > 0.9
+    assert (placed.label == truth)[labelled].fillna(False).mean() > 0.9
     assert type(placed.label.dropna().tolist()[0]) is type(truth.dropna().tolist()[0])
 
     atlas.save(tmp_path / "m.fsom")

@@ -9,6 +9,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 from fedsom import Atlas, FedsomError, load, read_table
+from fedsom.base.archive import to_bytes
 
 SAMPLED = Path(__file__).parents[1] / "stored/format-1/sites/sampled.fsom"
 
@@ -115,14 +116,8 @@ def test_the_last_row_cannot_be_removed():
 def test_umap_forgets_a_removed_row():
     pixels = load_digits().data[:300]
     atlas = Atlas("umap").fit(pixels)
-    size = len(archive_bytes(atlas.state_.pipeline))
-    assert len(archive_bytes(atlas.remove(list(range(150))).state_.pipeline)) < 0.8 * size
-
-
-def archive_bytes(value):
-    from fedsom.base.archive import to_bytes
-
-    return to_bytes(value)
+    size = len(to_bytes(atlas.state_.pipeline))
+    assert len(to_bytes(atlas.remove(list(range(150))).state_.pipeline)) < 0.8 * size
 
 
 @pytest.mark.parametrize("encoder", ["none", "pca", "umap", "spml"])

@@ -8,8 +8,8 @@ from distributed import Client, LocalCluster
 from fedsom import Atlas, FedsomError, read_table
 from fedsom.base import container
 from fedsom.fitting import streaming
-from fedsom.model import index_parts
 from fedsom.integrations.cluster import read_on
+from fedsom.model import index_parts
 from fedsom.tables import scan as survey
 
 FULL = {"shape": (6, 6), "map_options": {"full_passes": True, "n_epochs": 4, "init": np.eye(36, 9)}}

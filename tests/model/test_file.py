@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from fedsom import Atlas, FedsomError, load
 from fedsom.base import container, updates
 
 N_ROWS = 20_000
-MAPPED = "import fedsom.base.container as c; c.MAPPED_FILE_BYTES = 1000;"
+MAPPED = "from fedsom.base import container, updates; container.MAPPED_FILE_BYTES = 1000; updates._MAX_WASTE = 9;"
 
 
 def make_rows(n_rows, seed):
@@ -51,8 +52,6 @@ def test_its_rows_stay_in_the_file_and_answer_the_same(original, path):
 
 
 def pickled(atlas):
-    import pickle
-
     return pickle.loads(pickle.dumps(atlas))
 
 

@@ -1,10 +1,12 @@
 """Showing results. Malware authors write the strings in our tables, so they must stay text wherever they land."""
 
+import dataclasses
 import html
 import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -66,3 +68,16 @@ class Printable:
 def shares_text(shares: dict[str, float]) -> str:
     """Labels with their shares, less those that round to 0%."""
     return ", ".join(f"{shown(label, 30)} {share:.0%}" for label, share in shares.items() if share >= 0.005)
+
+
+def plain(value: Any) -> Any:
+    """A result as what JSON can hold."""
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    value = value.toarray() if hasattr(value, "toarray") else value
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

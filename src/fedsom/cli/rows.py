@@ -7,9 +7,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from fedsom.base.display import aligned
+from fedsom.base.display import aligned, plain
 from fedsom.base.files import atomic_write
-from fedsom.cli.terminal import plain
 from fedsom.tables.categorical import Categorical
 from fedsom.tables.csv_output import Columns, write_batches
 

@@ -1,16 +1,16 @@
 """Results go to stdout; notes and progress to stderr."""
 
-import dataclasses
 import json
 import logging
-import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from fedsom.base.display import printable
+from fedsom.base.display import plain, printable
 from fedsom.base.progress import Advance, showing_notes, showing_progress
+
+__all__ = ["answer", "plain", "reporting"]
 
 
 class _Notes(logging.Handler):
@@ -54,16 +54,3 @@ class _Bars:
 
 def answer(result: object, as_json: bool) -> None:
     print(json.dumps(plain(result), allow_nan=False) if as_json else result)
-
-
-def plain(value: Any) -> Any:
-    """A result as what JSON can hold."""
-    if dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    value = value.toarray() if hasattr(value, "toarray") else value
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(plain, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -77,8 +77,11 @@ def refit_state(before: AtlasState, encoder: Any = None, device: str = "cpu") ->
     state = _with_rows_counted(before, pipeline, node_map, moved)
 
     hierarchy = fit_hierarchy(node_map, state.stats, sample)
-    node_overlaps = overlaps(before.clusters[reference.nodes], moved.nodes, reference.copies, node_map.lattice.size)
-    n_clusters = _steady_count(hierarchy, node_overlaps, options.n_clusters)
+    old_clusters = before.clusters[reference.nodes]
+    n_nodes = node_map.lattice.size
+    settled_overlaps = overlaps(old_clusters, moved.nodes, _settled_copies(before, reference), n_nodes)
+    n_clusters = _steady_count(hierarchy, settled_overlaps, options.n_clusters)
+    node_overlaps = overlaps(old_clusters, moved.nodes, reference.copies, n_nodes)
     matching = match_clusters(node_overlaps, hierarchy.cut(n_clusters))
     state = replace(state, hierarchy=hierarchy, n_clusters=n_clusters, cluster_numbers=matching.numbers)
     splits, merges = splits_and_merges(node_overlaps, state.clusters)
@@ -136,6 +139,12 @@ def _with_rows_counted(
         label_counts=CountTable.of(reference.metadata.labels, reference.member_nodes, n_nodes),
         site_counts=CountTable.of(reference.metadata.sites, reference.member_nodes, n_nodes),
     )
+
+
+def _settled_copies(state: AtlasState, reference: ReferenceRows) -> Indices:
+    """Each distinct row's members from before the last fit. Those added since may well need a cluster of their own."""
+    n_fitted = round(float(state.hierarchy.sizes.sum()))
+    return np.bincount(reference.row_of[:n_fitted], minlength=len(reference.rows))
 
 
 def _steady_count(hierarchy: Hierarchy, node_overlaps: Floats, wanted: int | str) -> int:

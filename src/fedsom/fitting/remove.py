@@ -17,7 +17,7 @@ from fedsom.som.neighborhood import smooth
 from fedsom.som.settings import MapSettings
 from fedsom.som.stats import NodeStats
 
-_DOMINANT_SHARE = 0.5  # of the rows around a node; a weight that loses more was largely made of them
+_TELLING_SHARE = 0.05  # of the rows around a node; a weight that loses more would still show where they lay
 
 
 def remove_rows(before: AtlasState, members: Indices) -> AtlasState:
@@ -73,15 +73,15 @@ def _with_weights_remade(state: AtlasState, n_lost: Indices) -> AtlasState:
     stats = state.stats
     sigma = MapSettings(node_map.lattice).rates(1.0)[0]
     around = smooth(node_map.lattice, "gaussian", sigma, np.column_stack([n_lost, n_lost + stats.counts]))
-    dominated = around[:, 0] >= _DOMINANT_SHARE * around[:, 1]
-    if not dominated.any():
+    is_remade = around[:, 0] >= _TELLING_SHARE * around[:, 1]
+    if not is_remade.any():
         return state
-    weights = np.where(dominated[:, None], means_around(node_map, stats, sigma), node_map.weights)
+    weights = np.where(is_remade[:, None], means_around(node_map, stats, sigma), node_map.weights)
     moved_errors = stats.scatter(node_map.weights) + stats.counts * squared_norms(stats.means(weights) - weights)
-    stats = replace(stats, errors=np.where(dominated, moved_errors, stats.errors))
+    stats = replace(stats, errors=np.where(is_remade, moved_errors, stats.errors))
 
     # An empty node belongs to the cluster of the nearest occupied one.
-    empty = np.flatnonzero(dominated & (stats.counts == 0))
+    empty = np.flatnonzero(is_remade & (stats.counts == 0))
     nearest = NeighborIndex.build(weights[stats.occupied].astype(np.float32)).query(weights[empty].astype(np.float32))
     leaves = state.hierarchy.leaves.copy()
     leaves[empty] = leaves[stats.occupied[nearest.positions.ravel()]]

@@ -49,8 +49,8 @@ def parse_target(what: Any, schema: Schema, with_labels: bool) -> Selector | IdL
         )
     if isinstance(what, Mapping):
         return IdList("the mapping", _as_text(list(what)), _as_text(list(what.values())).as_category())
-    if np.ndim(what) == 1:
-        return IdList("the list", _as_text(what))
+    if isinstance(what, list | tuple | set | range) or getattr(what, "ndim", None) == 1:
+        return IdList("the list", _as_text(list(what)))
     return _read_id_list(as_table(what), schema, with_labels)
 
 

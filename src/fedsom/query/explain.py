@@ -7,13 +7,13 @@ import numpy as np
 
 from fedsom.base.display import Printable, aligned, printable, several, shares_text, shown
 from fedsom.base.errors import FedsomError, check_count
-from fedsom.base.matrices import Indices
+from fedsom.base.matrices import Indices, Mask
 from fedsom.model.prototypes import Prototypes
 from fedsom.model.state import AtlasState
 from fedsom.query.contrast import Difference, differences
 from fedsom.query.rules import Cases, Rule, find_rule
 from fedsom.query.select import parse_selector, selected_nodes
-from fedsom.query.sides import HeldSides, can_use_prototypes, held_sides, sample_rows, shared_sides
+from fedsom.query.sides import HeldSides, SharedSide, can_use_prototypes, held_sides, sample_rows, shared_sides
 from fedsom.tables.counts import CountTable
 from fedsom.tables.schema import Schema
 
@@ -71,8 +71,8 @@ def explain(state: AtlasState, what: Any, against: Any = None, n_columns: int = 
     rng = np.random.default_rng(0)
     chosen_rows = chosen.rows()
     other_rows = other.rows()
-    inside = sample_rows(chosen, chosen_rows, _RANKED_ROWS, rng)
-    outside = sample_rows(other, other_rows, _RANKED_ROWS, rng)
+    inside = sample_rows(chosen.source, chosen_rows, _RANKED_ROWS, rng)
+    outside = sample_rows(other.source, other_rows, _RANKED_ROWS, rng)
     found, _ = differences(schema, inside, outside, n_columns)
     n_rows = len(chosen.members)
     labels = CountTable.of(chosen.source.metadata.labels.take(chosen.members), np.zeros(n_rows, int), 1)
@@ -87,6 +87,25 @@ def explain(state: AtlasState, what: Any, against: Any = None, n_columns: int = 
     )
 
 
+def node_differences(state: AtlasState, nodes: Mask, n_columns: int) -> tuple[Difference, ...]:
+    """The differences that `explain` lists for the rows on these nodes, and no more. None if a side has no rows."""
+    rng = np.random.default_rng(0)
+    reference = state.reference
+    is_inside = np.zeros(0, bool) if reference is None else nodes[reference.nodes]
+    if reference is not None and is_inside.any() and not is_inside.all():
+        inside = sample_rows(reference, np.flatnonzero(is_inside), _RANKED_ROWS, rng)
+        outside = sample_rows(reference, np.flatnonzero(~is_inside), _RANKED_ROWS, rng)
+    elif state.prototypes is not None and len(set(nodes[state.prototypes.nodes])) == 2:
+        counts = state.prototypes.counts
+        chosen = counts * nodes[state.prototypes.nodes]
+        inside = SharedSide("", chosen).sample(state.prototypes, _RANKED_ROWS, rng)
+        outside = SharedSide("", counts - chosen).sample(state.prototypes, _RANKED_ROWS, rng)
+    else:
+        return ()
+    found, _ = differences(state.pipeline.schema, inside, outside, n_columns)
+    return tuple(found)
+
+
 def _find_rule(
     schema: Schema, sides: HeldSides, chosen_rows: Indices, other_rows: Indices, rng: np.random.Generator
 ) -> Rule | None:
@@ -96,7 +115,9 @@ def _find_rule(
     held_out = chosen_rows[is_held_out[chosen_rows]], other_rows[is_held_out[other_rows]]
     if min(map(len, (*training, *held_out))) < _MIN_RULE_ROWS:
         return None
-    inside, outside = (sample_rows(side, rows, _RANKED_ROWS, rng) for side, rows in zip(sides, training, strict=True))
+    inside, outside = (
+        sample_rows(side.source, rows, _RANKED_ROWS, rng) for side, rows in zip(sides, training, strict=True)
+    )
     _, features = differences(schema, inside, outside, _RULE_FEATURES)
     return find_rule(
         [schema.features[at] for at in features],
@@ -109,7 +130,7 @@ def _cases(
     schema: Schema, features: Indices, sides: HeldSides, rows: tuple[Indices, Indices], rng: np.random.Generator
 ) -> Cases:
     """A sample of each side's rows in the columns' own units, each weighing as many as it stands for."""
-    samples = [sample_rows(side, own, _RULE_ROWS, rng) for side, own in zip(sides, rows, strict=True)]
+    samples = [sample_rows(side.source, own, _RULE_ROWS, rng) for side, own in zip(sides, rows, strict=True)]
     sizes = [sample.shape[0] for sample in samples]
     values = np.asfortranarray(np.vstack([schema.original(sample, features) for sample in samples]))
     weights = np.divide([len(own) for own in rows], sizes)

@@ -47,7 +47,9 @@ class Selection:
         rows = self.source.row_of[self.members]
         nodes = self.source.nodes[rows]
         on_fullest = np.flatnonzero(nodes == np.bincount(nodes).argmax())
-        return int(self.members[on_fullest[self.source.squared_errors[rows[on_fullest]].argmin()]])
+        errors = self.source.squared_errors[rows[on_fullest]]
+        nearest = on_fullest[errors == errors.min()]
+        return int(self.members[nearest[rows[nearest].argmin()]])  # a tie falls as among the representatives
 
     def rows(self) -> Indices:
         """Its distinct rows' positions in `source.rows`."""

@@ -8,6 +8,7 @@ import numpy as np
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Floats, Indices, Matrix, sample_positions
 from fedsom.model.prototypes import Prototypes
+from fedsom.model.reference import ReferenceRows
 from fedsom.model.state import AtlasState
 from fedsom.query.select import NEW, Selection, find_label, find_site, parse_selector, select, selected_nodes
 from fedsom.tables.counts import CountTable
@@ -49,9 +50,9 @@ def held_sides(state: AtlasState, what: Any, against: Any) -> HeldSides:
     return HeldSides(chosen, other)
 
 
-def sample_rows(side: Selection, rows: Indices, size: int, rng: np.random.Generator) -> Matrix:
+def sample_rows(source: ReferenceRows, rows: Indices, size: int, rng: np.random.Generator) -> Matrix:
     """The features of at most `size` of these distinct rows."""
-    return side.source.rows[rows[sample_positions(len(rows), size, rng)]]
+    return source.rows[rows[sample_positions(len(rows), size, rng)]]
 
 
 def can_use_prototypes(state: AtlasState, what: Any, against: Any) -> bool:

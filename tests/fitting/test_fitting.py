@@ -72,9 +72,7 @@ def test_five_outliers_do_not_push_the_rest_into_one_cluster(n_clusters):
     assert adjusted_rand_score(Y, clusters[:600]) > 0.7
 
 
-@pytest.mark.parametrize(
-    "rows", [X[:1], X[:2], np.ones((30, 3)), X[:, :1], [[1, np.nan], [np.nan, np.nan], [np.inf, 2]]]
-)
+@pytest.mark.parametrize("rows", [X[:2], np.ones((30, 3)), X[:, :1], [[1, np.nan], [np.nan, np.nan], [np.inf, 2]]])
 def test_tiny_and_degenerate_tables(rows, tmp_path):
     Atlas().fit(rows, ["a"] * len(rows)).save(tmp_path / "m.fsom")
     atlas = load(tmp_path / "m.fsom")

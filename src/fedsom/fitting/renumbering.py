@@ -54,11 +54,11 @@ def match_clusters(node_overlaps: Floats, new_clusters: Indices) -> Matching:
 
 
 def splits_and_merges(node_overlaps: Floats, new_clusters: Indices) -> tuple[tuple[Split, ...], tuple[Merge, ...]]:
-    """The old clusters whose rows now lie in several, and the new ones that took most of several old ones."""
+    """The old clusters whose rows now lie in several, and the new ones that took in several old ones."""
     shared = _by_cluster(node_overlaps, new_clusters)
     shares = shared / np.maximum(shared.sum(axis=1, keepdims=True), 1)
     heirs = [np.flatnonzero(row >= _NOTABLE_SHARE).tolist() for row in shares]
-    sources = [np.flatnonzero(column > 0.5).tolist() for column in shares.T]
+    sources = [np.flatnonzero(column >= _NOTABLE_SHARE).tolist() for column in shares.T]
     splits = tuple(Split(old, tuple(new)) for old, new in enumerate(heirs) if len(new) > 1)
     merges = tuple(Merge(tuple(old), new) for new, old in enumerate(sources) if len(old) > 1)
     return splits, merges

@@ -7,15 +7,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fedsom.base.errors import FedsomError, listing
+from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Floats, Indices, Matrix
 from fedsom.base.progress import log
 from fedsom.fitting.assignment import NodeAssignment
-from fedsom.fitting.encoding import encoder_name, fit_pipeline, learns_from_labels
+from fedsom.fitting.encoding import encoder_name, fit_pipeline
 from fedsom.fitting.map_stage import cluster_count, fit_hierarchy, fit_node_map
 from fedsom.fitting.options import FitOptions
 from fedsom.fitting.streaming import StreamedRows
-from fedsom.fitting.supervision import without_unlabelled_mark
 from fedsom.fitting.verdict_stage import with_verdicts
 from fedsom.model.batches import Batch, table_for_schema
 from fedsom.model.metadata import RowMetadata
@@ -119,10 +118,12 @@ def find_schema(table: Table, options: FitOptions) -> tuple[Schema, TableScan]:
     if options.like is not None:
         schema = options.like.schema
         scan = scan_table(table_for_schema(schema, table), partial(schema.matched, where=table.name))
+        scan = scan.settled(0 if schema.is_sparse else schema.sets_start - len(schema.numbers))
     else:
         scan, column_options = infer_roles(table)
         schema = make_schema(scan.profile, column_options, table.name)
-        _report_left_out(schema)
+        for choice in schema.choices:
+            log.info(choice)
     for note in scan.notes:
         log.warning(note)
     return schema, scan
@@ -142,8 +143,6 @@ def training_rows(schema: Schema, scan: TableScan, table: Table, options: FitOpt
     sites = site_numbers(metadata.sites, options)
     if sites is not None and not metadata.sites.levels:
         metadata = replace(metadata, sites=Categorical.of_numbers(sites))
-    if learns_from_labels(options):
-        metadata = replace(metadata, labels=without_unlabelled_mark(metadata.labels))
     return TrainingRows.of(Batch(batch.rows, metadata), sites)
 
 
@@ -187,13 +186,6 @@ def site_numbers(sites: Categorical, options: FitOptions) -> Indices | None:
     if options.n_sites > len(sites):
         raise FedsomError(f"There are more sites ({options.n_sites:,}) than rows ({len(sites):,}).")
     return np.random.default_rng(options.seed).permutation(len(sites)) % options.n_sites
-
-
-def _report_left_out(schema: Schema) -> None:
-    for reason in dict.fromkeys(schema.left_out.values()):
-        if reason not in ("was dropped", "is an annotation"):
-            names = [name for name, why in schema.left_out.items() if why == reason]
-            log.info(f"Left out {listing(names)}: {'it' if len(names) == 1 else 'each'} {reason}.")
 
 
 def _refuse_unused_options(options: FitOptions, training: TrainingRows) -> None:

@@ -1,7 +1,7 @@
 """All that is known of some rows besides their features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,9 +23,11 @@ class RowMetadata:
     sites: Categorical
     annotations: dict[str, Categorical]
     times: Floats | None = None  # seconds since 1970, if the table has a time column
+    details: dict[str, IdColumn] = field(default_factory=dict)  # annotations that differ in most rows, such as a path
 
     def __post_init__(self) -> None:
-        lengths = {len(self.ids), len(self.labels), len(self.sites), *map(len, self.annotations.values())}
+        lengths = {len(self.ids), len(self.labels), len(self.sites)}
+        lengths |= {*map(len, self.annotations.values()), *map(len, self.details.values())}
         expect(self.positions.ndim == 1 and lengths == {len(self.positions)}, "names for each row")
         expect(self.times is None or self.times.shape == self.positions.shape, "a time for each row")
         expect_indices(self.positions, _MAX_ROW_NUMBER, "row numbers")
@@ -66,15 +68,18 @@ class RowMetadata:
             sites=Categorical.joined([part.sites for part in parts]),
             annotations=annotations,
             times=_joined_times(parts),
+            details=_joined_details(parts),
         )
 
     def take(self, at: Indices) -> "RowMetadata":
         """Some rows, in any order."""
-        return self._select(at, self.ids.take(at))
+        details = {name: IdColumn.of(column.take(at)) for name, column in self.details.items()}
+        return self._select(at, self.ids.take(at), details)
 
     def subset(self, kept: Mask) -> "RowMetadata":
         """Most of the rows, in their order, and with their ids still packed."""
-        return self._select(np.flatnonzero(kept), self.id_column.subset(kept))
+        details = {name: column.subset(kept) for name, column in self.details.items()}
+        return self._select(np.flatnonzero(kept), self.id_column.subset(kept), details)
 
     def id_text(self, at: Indices | slice = slice(None)) -> Categorical:
         """The ids of some rows, with row numbers where they are blank."""
@@ -92,7 +97,7 @@ class RowMetadata:
         """The same as a column of an answer."""
         return self.id_text(at) if self.has_ids else self.positions[at]
 
-    def _select(self, at: Indices, ids: Categorical | IdColumn) -> "RowMetadata":
+    def _select(self, at: Indices, ids: Categorical | IdColumn, details: dict[str, IdColumn]) -> "RowMetadata":
         return RowMetadata(
             positions=self.positions[at],
             ids=ids,
@@ -100,6 +105,7 @@ class RowMetadata:
             sites=self.sites.take(at),
             annotations={name: column.take(at) for name, column in self.annotations.items()},
             times=None if self.times is None else self.times[at],
+            details=details,
         )
 
 
@@ -110,3 +116,12 @@ def _joined_times(parts: Sequence[RowMetadata]) -> Floats | None:
         return None
     latest = max(times.max() for times in known)
     return concatenate([np.full(len(part), latest) if part.times is None else part.times for part in parts])
+
+
+def _joined_details(parts: Sequence[RowMetadata]) -> dict[str, IdColumn]:
+    """A part that lacks one is blank there."""
+    names = dict.fromkeys(name for part in parts for name in part.details)
+    return {
+        name: IdColumn.joined([part.details.get(name) or IdColumn.of(Categorical.blank(len(part))) for part in parts])
+        for name in names
+    }

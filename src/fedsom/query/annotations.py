@@ -11,7 +11,7 @@ from fedsom.model.state import AtlasState
 def annotations_to_show(state: AtlasState, show: str | Iterable[str]) -> tuple[str, ...]:
     """The names, checked. The site counts as one."""
     metadata = state.need_reference("showing annotations").metadata
-    known = [*metadata.annotations, *(["site"] if metadata.sites.levels else [])]
+    known = [*metadata.annotations, *metadata.details, *(["site"] if metadata.sites.levels else [])]
     names = tuple(dict.fromkeys([show] if isinstance(show, str) else show))
     for name in names:
         if name not in known:
@@ -22,4 +22,5 @@ def annotations_to_show(state: AtlasState, show: str | Iterable[str]) -> tuple[s
 
 def annotation_values(metadata: RowMetadata, name: str, members: Indices) -> Array:
     """Text, and None for blanks."""
-    return metadata.annotations.get(name, metadata.sites).values(members)
+    column = (metadata.annotations | metadata.details).get(name, metadata.sites)
+    return column.take(members).values()

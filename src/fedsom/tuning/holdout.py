@@ -9,11 +9,9 @@ from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Indices, Matrix
 from fedsom.clustering.hierarchy import Hierarchy
 from fedsom.federation.simulation import federated_map
-from fedsom.fitting.encoding import learns_from_labels
 from fedsom.fitting.map_stage import fit_hierarchy
 from fedsom.fitting.options import FitOptions
 from fedsom.fitting.stages import TrainingRows, find_schema, fit_encoder, fit_map, training_rows
-from fedsom.fitting.supervision import without_unlabelled_mark
 from fedsom.model.batches import Batch
 from fedsom.neighbors.distinct import first_occurrences
 from fedsom.tables.categorical import Categorical
@@ -59,10 +57,7 @@ class Holdout:
 
     def encode(self, options: FitOptions) -> Encoded:
         """Fit the encoder as `fit` would."""
-        training = self.fitted
-        if learns_from_labels(options):
-            training = _with_labels(training, without_unlabelled_mark(training.metadata.labels))
-        pipeline, encoded = fit_encoder(self.schema, training, options)
+        pipeline, encoded = fit_encoder(self.schema, self.fitted, options)
         return Encoded(encoded, pipeline.encode(self.scored.rows))
 
     def map(self, encoded: Encoded, options: FitOptions) -> Mapped:

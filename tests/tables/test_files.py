@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import os
 import zipfile
 
 import numpy as np
@@ -15,9 +16,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from fedsom import FedsomError, read_table
+from fedsom import Atlas, FedsomError, read_table
 from fedsom.tables.inspection import inspect_table
-from fedsom.tables.readers import delimited
+from fedsom.tables.readers import delimited, lines
 
 CLEAN = pd.DataFrame({
     "id": ["007", "008", "009", "010", "011"],
@@ -149,12 +150,93 @@ def test_nested_fields_and_vectors_become_columns(tmp_path):
         ("n,2019,2020,2021\na,5,6,1\nb,8,9,4\n", ["n", "2019", "2020", "2021"], 2),
         ("x,y\nr1,1,2\nr2,3,4\n", ["Unnamed: 0", "x", "y"], 2),
         ("x,y\n1,2,\n3,4,\n", ["x", "y", "Unnamed: 2"], 2),
+        ("sample_id,family,5,8,18,32\n10,0,1,1,0,0\n11,1,1,0,0,1\n", ["sample_id", "family", "5", "8", "18", "32"], 2),
+        ("id,5,8,18\n10,1,1,0\n11,1,0,0\n", ["id", "5", "8", "18"], 2),
+        ("oops,5,8,18\n10,1,1,0\n11,1,0,0\n", "0123", 3),
+        (f"{'a' * 32},rare\n{'b' * 32},common\n{'c' * 32},common\n", "01", 3),
+        ("# x y\n1.5 2\n3.5 4\n", "xy", 2),
+        ("# x,y\n1.5 2\n3.5 4\n", "xy", 2),
+        ("# Made by hand\n1.5 2\n3.5 4\n", "01", 2),
+        ("# of files,y\n1,2\n3,4\n", ["# of files", "y"], 2),
+        ("#,y\n1,2\n3,4\n", "#y", 2),
+        ("# Colours\nx,y\n#ff0000,2\n#00ff00,4\n", "xy", 2),
         (".bss:,.BSS:\n1,2\n", [".bss:", ".BSS:"], 1),
     ],
 )
 def test_a_missing_header_never_costs_a_row(tmp_path, text, names, n_rows):
     table = read_table(written(tmp_path, text))
     assert (table.columns, len(table)) == (tuple(names), n_rows)
+
+
+PEOPLE = "Ann Lee,York,asthma,27\nBob Roy,York,asthma,63\nCy Low,Bath,gout,78\nDi Fox,Bath,gout,50\n"
+
+
+@pytest.mark.parametrize(
+    ("first_row", "n_rows", "is_doubtful"),
+    [
+        ("Eve Rare,Hull,rare-x,>89", 5, True),
+        ("Eve Rare,Hull,rare-x,refused", 4, True),
+        ("Eve Rare,York,asthma,refused", 5, False),
+        ("Eve Rare,Hull,rare-x,89", 5, False),
+        ("name,town,illness,age", 4, False),
+    ],
+)
+def test_a_doubtful_header_is_known_as_doubtful(tmp_path, first_row, n_rows, is_doubtful):
+    path = written(tmp_path, f"{first_row}\n{PEOPLE}")
+    table = read_table(path)
+    assert len(table) == n_rows
+    assert ("--no-header" in (table.header_doubt or "")) == is_doubtful
+    assert read_table(path, header=False).header_doubt is None
+
+
+def test_a_stray_quote_between_tabs_is_text(tmp_path):
+    agents = ["aa", '"probe', "bb", 'disk 5"', '"x" y', "cc"]
+    text = "agent\tsize\n" + "".join(f"{agent}\t{size}\n" for size, agent in enumerate(agents)) + '"quoted"\t6\n'
+    assert read_table(written(tmp_path, text, "t.tsv"))["agent"].tolist() == [*agents, "quoted"]
+    assert read_table(written(tmp_path, 'n\tnote\n1\t"two\nlines"\n2\tx\n'))["note"].tolist() == ["two\nlines", "x"]
+
+
+@pytest.mark.parametrize(("header", "options"), [("", {"id": 0, "sets": "*"}), ("id,calls\n", {"sets": "calls"})])
+def test_rows_of_any_length_are_a_set(tmp_path, header, options):
+    path = written(tmp_path, f"{header}s1,Open,Read,Read\ns2,Exit\ns3\ns4,Open,Send,Exit,Read\n")
+    (chunk,) = read_table(path, **options).chunks()
+    (calls,) = chunk.sets.values()
+    assert chunk.text(chunk.names[0]).values().tolist() == ["s1", "s2", "s3", "s4"]
+    assert calls.membership.sum(axis=1).tolist() == [2, 1, 0, 4]
+    with pytest.raises(FedsomError, match="--sets"):
+        len(read_table(path))
+
+
+@pytest.mark.parametrize("form", ["tabs", "semicolons and decimal commas", "blank rows", "thousands", "totals"])
+def test_very_wide_rows_are_read_like_others(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(delimited, "_MAX_ARROW_COLUMNS", 2)
+    assert_clean(written(tmp_path, FORMS[form]))
+
+
+@pytest.mark.parametrize(("name", "line"), [("t.csv", "{0},{0}\n"), ("t.jsonl", '{{"a": "{0}"}}\n')])
+def test_a_line_past_the_limit_is_refused(tmp_path, monkeypatch, name, line):
+    monkeypatch.setattr(lines, "LONGEST_LINE", 300)
+    monkeypatch.setattr(delimited, "_BLOCK", 250)
+    monkeypatch.setattr("fedsom.tables.readers.json_lines._BLOCK", 250)
+    long = "x" * (160 if name == "t.csv" else 320)
+    with pytest.raises(FedsomError, match="too long: the limit is 300 characters"):
+        len(read_table(written(tmp_path, line.format("x") * 3 + line.format(long), name)))
+
+
+def test_too_many_columns_are_refused(tmp_path):
+    with pytest.raises(FedsomError, match="1,048,577, and the limit is 1,048,576"):
+        len(read_table(written(tmp_path, "1," * 2**20 + "1\n")))
+
+
+def test_a_file_that_changes_between_passes_is_refused(tmp_path):
+    path = written(tmp_path, "x,y\n1,2\n3,4\n5,7\n")
+    table = read_table(path)
+    assert len(table) == 3
+    path.write_text("x,y\n1,2\n3,4\n5,8\n")
+    os.utime(path, ns=(0, path.stat().st_mtime_ns + 1))
+    with pytest.raises(FedsomError, match=r"table\.csv changed while it was in use"):
+        Atlas().fit(table)
+    assert len(read_table(path)) == 3
 
 
 def test_flags_override_the_header(tmp_path):
@@ -207,6 +289,21 @@ def test_several_files(tmp_path):
     assert_clean([first, second])
     with pytest.raises(FedsomError, match=r"c\.csv and .*a\.csv differ in the columns 'ratio'"):
         len(read_table([first, third]))
+
+
+def test_files_may_differ_in_what_is_left_out_and_one_may_be_empty(tmp_path):
+    paths = [
+        written(tmp_path, "", "a.csv"),
+        tmp_path / "b.csv",
+        tmp_path / "c.csv",
+        written(tmp_path, LINES[0], "d.csv"),
+    ]
+    CLEAN[:2].to_csv(paths[1], index=False)
+    CLEAN[2:].assign(src_ip="x", src_port=1).to_csv(paths[2], index=False)
+    for options in ({"drop": "src_*"}, {"keep": ["size", "ratio"]}):
+        found = inspect_table(read_table(paths, **options))
+        assert found.n_rows == 5
+        assert f"{paths[0]} is empty, so it adds no rows." in found.notes
 
 
 def test_where(tmp_path):

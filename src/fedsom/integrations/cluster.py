@@ -1,5 +1,6 @@
 """Reading a table on a Dask cluster. Its workers open the files; only statistics and the sample come back."""
 
+import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from fedsom.base.errors import FedsomError, import_extra
-from fedsom.tables.table import Table, as_table
+from fedsom.tables.table import Table
 
 _PATIENCE = 10  # seconds
 
@@ -21,16 +22,16 @@ def read_on(scheduler: Any, table: Table) -> Iterator[Table]:
         return
     distributed = import_extra("distributed", "dask")
     if not table.files or table.given:
-        raise FedsomError("A cluster reads files, with the labels, ids and sites among their columns.")
+        raise FedsomError("A cluster reads files, with the labels, ids and sites among their columns or in --labels.")
+    is_ours = not isinstance(scheduler, distributed.Client)
     try:
-        is_ours = not isinstance(scheduler, distributed.Client)
         client = distributed.Client(scheduler, timeout=_PATIENCE, set_as_default=False) if is_ours else scheduler
         client.wait_for_workers(1, timeout=_PATIENCE)
     except (OSError, ValueError) as error:
         raise FedsomError(f"No Dask scheduler with a worker answers at {scheduler} ({str(error)[:100]}).") from error
     try:
-        parts = as_table([path.resolve() for path in dict.fromkeys(table.files)]).parts  # workers start elsewhere
-        yield replace(table, parts=parts, run=partial(_map_in_order, client))
+        paths = tuple(path.resolve() for path in table.files)  # workers start in another folder
+        yield replace(table, input=replace(table.input, files=paths, split=True), run=partial(_map_in_order, client))
     except distributed.KilledWorker as error:
         raise FedsomError("Workers keep dying on one part of the table. Give each at least 2 GB of memory.") from error
     finally:
@@ -40,10 +41,17 @@ def read_on(scheduler: Any, table: Table) -> Iterator[Table]:
 
 def _map_in_order(client: Any, function: Callable[[Any], Any], parts: Iterable[Any]) -> Iterator[Any]:
     """Only a few parts are under way at once, so that results never pile up. Dask reruns those of a dead worker."""
-    most, running = 2 * sum(client.nthreads().values()) or 2, deque[Any]()
+    max_running = 2 * max(1, sum(client.nthreads().values()))
+    # The function holds the table, and so perhaps a large label file. As a task's result, it is sent only once.
+    shared = client.submit(partial(_unchanged, function), pure=False)
+    running = deque[Any]()
     for part in parts:
-        running.append(client.submit(function, part, pure=False))
-        if len(running) >= most:
+        running.append(client.submit(operator.call, shared, part, pure=False))
+        if len(running) >= max_running:
             yield running.popleft().result()
     while running:
         yield running.popleft().result()
+
+
+def _unchanged(value: Any) -> Any:
+    return value

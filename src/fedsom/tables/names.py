@@ -6,9 +6,10 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from fedsom.base.errors import FedsomError, check_count, suggestion
+from fedsom.base.errors import FedsomError, suggestion
 
-MAX_COLUMNS = 2**20
+MAX_COLUMNS = 2**20  # what feature hashing gives by default
+HASH = re.compile(r"[0-9a-fA-F]{32,}")
 _ID_WORDS = r"id|idx|index|key|no|nr|row|uuid|guid|hash|md5|sha|sha1|sha256|sha512|crc|crc32|name|file|filename|path"
 _ID_NAME = re.compile(rf"(?i:(^|[\W_])({_ID_WORDS}|sample|serial)\.?$|^unnamed|^#$)|[a-z](ID|Id)$")
 
@@ -18,7 +19,8 @@ def distinct_names(names: Iterable[object]) -> tuple[str, ...]:
     seen: dict[str, None] = {}
     repeats = Counter[str]()
     for position, given in enumerate(names):
-        name = first = unicodedata.normalize("NFC", str(given)).strip() or f"Unnamed: {position}"
+        first = unicodedata.normalize("NFC", str(given)).strip() or f"Unnamed: {position}"
+        name = first
         while name in seen:
             repeats[first] += 1
             name = f"{first}.{repeats[first]}"
@@ -26,8 +28,14 @@ def distinct_names(names: Iterable[object]) -> tuple[str, ...]:
     return tuple(seen)
 
 
+def check_width(width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise FedsomError(f"The number of columns is {width:,}, and the limit is {MAX_COLUMNS:,}.")
+
+
 def numbered(width: int) -> tuple[str, ...]:
-    check_count("The number of columns", width, low=0, high=MAX_COLUMNS)
+    """The names of columns that have none."""
+    check_width(width)
     return tuple(map(str, range(width)))
 
 
@@ -38,12 +46,21 @@ def loose(name: str) -> str:
 
 def respelt(names: Sequence[str], known: Collection[str]) -> tuple[str, ...]:
     """`names`, each in its known spelling where exactly one pair of unmatched names is loosely equal."""
-    novel_rows, unmatched = set(names).difference(known), set(known).difference(names)
-    if not novel_rows or not unmatched:
+    unknown = set(names).difference(known)
+    missing = set(known).difference(names) if unknown else set()
+    if not missing:
         return tuple(names)
-    ours, theirs = Counter(map(loose, unmatched)), Counter(map(loose, novel_rows))
-    spelling = {key: name for name in unmatched if ours[key := loose(name)] == theirs[key] == 1}
-    return tuple(spelling.get(loose(name), name) if name in novel_rows else name for name in names)
+    unknown_by_key = _only_one_for_each_key(unknown)
+    missing_by_key = _only_one_for_each_key(missing)
+    spelling = {name: missing_by_key[key] for key, name in unknown_by_key.items() if key in missing_by_key}
+    return tuple(spelling.get(name, name) for name in names)
+
+
+def _only_one_for_each_key(names: Iterable[str]) -> dict[str, str]:
+    """Each name under its loose form, without those that share one."""
+    keys = {name: loose(name) for name in names}
+    counts = Counter(keys.values())
+    return {key: name for name, key in keys.items() if counts[key] == 1}
 
 
 def find_column(name: str, names: Collection[str], where: str) -> str:
@@ -76,7 +93,7 @@ def _items(pattern: str, names: Collection[str]) -> list[str]:
 
 def _matches(item: str, names: Collection[str]) -> list[str]:
     """A column with this very name goes before any that its * would match."""
-    spelling = respelt([item], names)[0]
+    spelling = item if item in names or item == "*" else respelt([item], names)[0]
     if spelling in names:
         return [spelling]
     if "*" not in item:

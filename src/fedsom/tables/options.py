@@ -1,15 +1,16 @@
 """What the user can say about a table, where its look is not enough."""
 
-import codecs
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
+from typing import Any, TypeVar
 
 from fedsom.base.errors import FedsomError, check_choice, check_count
-from fedsom.tables.names import find_column, find_columns, loose, matching_columns, sounds_like_id
+from fedsom.tables.names import MAX_COLUMNS, find_column, find_columns, loose, matching_columns, sounds_like_id
 
 SCALES = ("auto", "standard", "nonzero", "common", "none")
+HEADER_ADVICE = "Say which with --header or --no-header."  # ends each note about a doubtful header
 
 
 @dataclass(frozen=True)
@@ -25,19 +26,30 @@ class Reading:
     known: tuple[str, ...] = ()  # names that a header is likely to hold
     sets: tuple[str, ...] = ()  # names and patterns of columns that hold sets; rows may then differ in length
     records: bool = False  # whether the rows are for a map of file records, to which any other file is a sample
+    member: str | None = None  # the files of a folder or archive, the array of an .npz, or the table of a database
+    width: int | None = None  # the numbers in a row of raw float32
+    all_as_text: bool = False
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, (None, ".", ","))
         if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
             raise FedsomError(f"The separator must be one character, such as ; or a tab; got {self.separator!r}.")
+        if self.width is not None:
+            check_count("The width", self.width, high=MAX_COLUMNS)
         try:
-            codecs.lookup(self.encoding or "utf-8")
-        except LookupError:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, UnicodeError):
             raise FedsomError(f"{self.encoding!r} is not an encoding. Try utf-8, cp1252 or shift_jis.") from None
 
     def text_positions(self, names: tuple[str, ...]) -> frozenset[int]:
         """The columns whose cells are kept as they were written."""
-        return _text_positions(self.as_text, names) | self.set_positions(names)
+        if self.all_as_text:
+            return frozenset(range(len(names)))
+        return _id_positions(names) | self.named_positions(names) | self.set_positions(names)
+
+    def named_positions(self, names: tuple[str, ...]) -> frozenset[int]:
+        """The columns among `as_text`."""
+        return _named_positions(self.as_text, names)
 
     def set_positions(self, names: tuple[str, ...]) -> frozenset[int]:
         """The columns that were said to hold sets."""
@@ -51,9 +63,14 @@ def _matching_positions(patterns: tuple[str, ...], names: tuple[str, ...]) -> fr
 
 
 @lru_cache(8)
-def _text_positions(as_text: tuple[str, ...], names: tuple[str, ...]) -> frozenset[int]:
+def _named_positions(as_text: tuple[str, ...], names: tuple[str, ...]) -> frozenset[int]:
     wanted = set(map(loose, as_text))
-    return frozenset(at for at, name in enumerate(names) if sounds_like_id(name) or loose(name) in wanted)
+    return frozenset(position for position, name in enumerate(names) if wanted and loose(name) in wanted)
+
+
+@lru_cache(8)
+def _id_positions(names: tuple[str, ...]) -> frozenset[int]:
+    return frozenset(position for position, name in enumerate(names) if sounds_like_id(name))
 
 
 @dataclass(frozen=True)
@@ -136,3 +153,24 @@ class ColumnOptions:
             categorical=many(self.categorical),
             numeric=many(self.numeric),
         )
+
+
+Options = TypeVar("Options", Reading, ColumnOptions)
+
+
+def added_up(earlier: Options, later: Options) -> Options:
+    """Lists are joined. Of any other option, the later value holds unless it is the default."""
+    defaults = type(later)()
+    changes: dict[str, Any] = {}
+    for option in fields(later):
+        old: Any = getattr(earlier, option.name)
+        new: Any = getattr(later, option.name)
+        if new == getattr(defaults, option.name):
+            continue
+        if isinstance(new, tuple):
+            changes[option.name] = tuple(dict.fromkeys((*old, *new)))
+        elif isinstance(new, dict):
+            changes[option.name] = old | new
+        else:
+            changes[option.name] = new
+    return replace(earlier, **changes)

@@ -140,7 +140,7 @@ class _Scanner:
             first = next(scans, None)
             whole = None if first is None else reduce(add, scans, first)
         if whole is None or not whole.profile.n_rows:
-            conditions = " and ".join(f"{name}={value}" for name, value in table.where)
+            conditions = table.conditions_text
             raise FedsomError(
                 f"{table.name} has no rows where {conditions}." if conditions else f"{table.name} has no rows."
             )

@@ -9,11 +9,14 @@ import numpy as np
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Floats, Indices, Mask, Matrix, stack
 from fedsom.base.progress import log, progress
+from fedsom.model.ids import IdColumn, PackedIds
 from fedsom.model.metadata import RowMetadata
+from fedsom.tables.categorical import Categorical
 from fedsom.tables.chunk import Chunk
 from fedsom.tables.labels import unlabelled_marks
 from fedsom.tables.names import find_column, respelt
 from fedsom.tables.options import ColumnOptions
+from fedsom.tables.profile import MAX_COUNTED_LEVELS
 from fedsom.tables.schema import Schema
 from fedsom.tables.table import Table
 
@@ -44,7 +47,7 @@ class Batch:
         time = column(options.time, schema.time)
         metadata = RowMetadata(
             positions=positions,
-            ids=chunk.text(column(options.id, schema.id)),
+            ids=_ids(chunk.lazy_text(column(options.id, schema.id))),
             labels=chunk.text(column(options.label, schema.label)).as_category().without(marks),
             sites=chunk.text(column(options.site, schema.site)).as_category(),
             annotations={name: chunk.text(name).as_category() for name in schema.annotations},
@@ -135,6 +138,16 @@ def rebatched(parts: Iterable[Batch]) -> Iterator[Batch]:
             held = []
     if held:
         yield Batch.joined(held)
+
+
+def _ids(text: Categorical) -> Categorical | IdColumn:
+    """Very many ids go from the reader's bytes to the map's, and never become Python strings."""
+    return text.plain() if text.n_levels <= MAX_COUNTED_LEVELS else _packed(text)
+
+
+def _packed(text: Categorical) -> IdColumn:
+    cells = text.packed_cells()
+    return IdColumn((PackedIds.of_bytes(cells.data, cells.lengths),), text.value_type)
 
 
 def _surprise_notes(surprises: Counter[str], n_rows: int) -> Iterator[str]:

@@ -43,10 +43,14 @@ class ArrowText(Categorical):
         return len(self.arrow_levels)
 
     def packed_levels(self) -> PackedTexts:
-        _, offsets, data = self.arrow_levels.buffers()
-        first = self.arrow_levels.offset
-        own_offsets = np.frombuffer(offsets, np.int64)[first : first + self.n_levels + 1]
-        return PackedTexts(np.frombuffer(data, np.uint8), own_offsets)
+        return _packed(self.arrow_levels)
+
+    def packed_cells(self) -> PackedTexts:
+        is_filled = self.codes >= 0
+        filled = _packed(self.arrow_levels.take(arrow_indices(self.codes[is_filled])))
+        lengths = np.zeros(len(self), np.int64)
+        lengths[is_filled] = filled.lengths
+        return PackedTexts(filled.data, np.append(0, np.cumsum(lengths)))
 
     def plain(self) -> Categorical:
         return Categorical(self.codes, tuple(self.arrow_levels.to_pylist()), self.value_type)
@@ -99,6 +103,14 @@ def arrow_indices(positions: Indices) -> pa.Array:
     return pa.Array.from_buffers(pa.int64(), len(positions), [None, buffer])
 
 
+def _packed(texts: pa.LargeStringArray) -> PackedTexts:
+    """Arrow's own buffers, not copied."""
+    _, offsets, data = texts.buffers()
+    own_offsets = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
+    own_data = np.frombuffer(data or b"", np.uint8)[own_offsets[0] : own_offsets[-1]]
+    return PackedTexts(own_data, own_offsets - own_offsets[0])
+
+
 def _value_type(kind: pa.DataType) -> str:
     if pa.types.is_dictionary(kind):
         kind = kind.value_type
@@ -142,8 +154,8 @@ def _read_numbers(texts: pa.LargeStringArray, decimal: str) -> Floats:
     """Arrow reads the plain numbers, and only the oddly written ones are read in Python."""
     numbers = np.full(len(texts), cells.WORD)
     numbers[_where(texts.is_null())] = np.nan
-    lengths = np.diff(np.frombuffer(texts.buffers()[1], np.int64)[: len(texts) + 1])
-    if not len(texts) or (lengths.min() > cells.LONGEST_NUMBER and pc.all(pc.string_is_ascii(texts)).as_py()):
+    shortest = pc.min(pc.utf8_length(texts)).as_py()
+    if shortest is None or shortest > cells.LONGEST_NUMBER:
         return numbers  # digests, which are not worth a pattern each
     numbers[_where(pc.match_substring_regex(texts, _NO_NUMBER))] = np.nan
 

@@ -87,6 +87,10 @@ class Categorical:
         """The levels as bytes."""
         return PackedTexts.of(self.levels)
 
+    def packed_cells(self) -> PackedTexts:
+        """Each row's text as bytes; a blank has none."""
+        return PackedTexts.of([value or "" for value in self.values().tolist()])
+
     def plain(self) -> "Categorical":
         """The same column in the form that can be stored."""
         return self

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -150,6 +150,23 @@ class Schema:
         for name in wanted.intersection(self.sets):
             is_wanted[slice(*self.set_ranges[name])] = True
         return is_wanted
+
+    def without_names(self, features: Indices) -> "Schema":
+        """With the levels and items of these features forgotten. The features stay, and no new row sets them."""
+        is_forgotten = np.zeros(self.width, bool)
+        is_forgotten[features] = True
+        categories = {}
+        for name, levels in self.categories.items():
+            start, _ = self.category_ranges[name]
+            categories[name] = tuple(
+                f"(removed {at})" if level and is_forgotten[start + at] else level for at, level in enumerate(levels)
+            )
+        sets = {name: block.without(is_forgotten[slice(*self.set_ranges[name])]) for name, block in self.sets.items()}
+        return replace(self, categories=categories, sets=sets)
+
+    def for_sharing(self) -> "Schema":
+        """Without the record of which rare items fitting met, by which anyone could test for one."""
+        return replace(self, sets={name: replace(block, seen=None) for name, block in self.sets.items()})
 
     def matched(self, chunk: Chunk, where: str) -> Chunk:
         """A chunk of new data under this schema's names. Columns that have no names go by position."""

@@ -7,14 +7,14 @@ rows depends only on the cosine of their sets.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from fedsom.base.archive import expect, expect_indices
-from fedsom.base.matrices import Floats, Indices
+from fedsom.base.matrices import Floats, Indices, Mask
 from fedsom.tables.hashing import Hashes
 from fedsom.tables.item_counts import MAX_NAMED_ITEMS, N_SLOTS, ItemCounts, slots_of
 from fedsom.tables.item_sets import ItemSets, item_keys
@@ -78,6 +78,15 @@ class SetBlock:
         """For each row, the number of its items that fitting never met."""
         positions = self._positions(sets.keys) if self.seen is None else _find(slots_of(sets.keys), self.seen)
         return np.asarray(sets.membership @ (positions < 0).astype(np.int32))
+
+    def without(self, is_forgotten: Mask) -> "SetBlock":
+        """With stand-ins for the items of these features, which count as unseen from now on."""
+        forgotten = np.flatnonzero(is_forgotten[: len(self.items)]).tolist()
+        items = list(self.items)
+        for at in forgotten:
+            items[at] = f"{at:016x}" if self.is_opaque else f"(removed {at})"
+        slots = slots_of(item_keys([self.items[at] for at in forgotten], self.is_opaque))
+        return replace(self, items=tuple(items), seen=None if self.seen is None else np.setdiff1d(self.seen, slots))
 
     def _positions(self, keys: Hashes) -> Indices:
         """Each key's position among the `items`, or -1."""

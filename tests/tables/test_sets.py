@@ -133,7 +133,9 @@ def test_a_few_tags_do_not_outweigh_many_measurements():
 
 def test_columns_are_pooled_and_a_longer_sequence_still_fits():
     frame = files()
-    spread = pd.DataFrame([dict(enumerate(items)) for items in frame.imports]).add_prefix("call").assign(family=frame.family)
+    spread = (
+        pd.DataFrame([dict(enumerate(items)) for items in frame.imports]).add_prefix("call").assign(family=frame.family)
+    )
     spread.insert(0, "call_sha256", [f"{at:064x}" for at in hash_texts([str(row) for row in range(90)])])
     assert "--sets 'call*'" in " ".join(inspect_table(read_table(spread, label="family")).notes)
     schema = schema_of(spread, label="family", sets="call*")

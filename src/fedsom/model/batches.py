@@ -86,9 +86,9 @@ def table_for_schema(schema: Schema, table: Table) -> Table:
     positions = [
         str(at) for order in (schema.columns, without_label) for at, name in enumerate(order) if name in wanted
     ]
-    table = table.expecting((*schema.columns, *schema.naming, *schema.set_columns), (*as_text, *positions))
     patterns = [name for name, block in schema.sets.items() if name not in block.source.columns]
-    return replace(table, reading=replace(table.reading, sets=(*table.reading.sets, *patterns)))
+    known = (*schema.columns, *schema.naming, *schema.set_columns)
+    return table.expecting(known, (*as_text, *positions), sets=patterns)
 
 
 def read_batches(schema: Schema, table: Table, description: str = "Placing rows") -> Iterator[Batch]:

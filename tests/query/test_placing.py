@@ -12,18 +12,19 @@ from fedsom.model import batches
 def test_columns_and_order(sample_atlas, new_samples):
     new = new_samples(50, seed=1)
     placed = sample_atlas.place(new)
-    assert list(placed) == ["id", "node", "cluster", "label", "verdict", "novelty", "group", "nearest_id"]
+    assert list(placed)[:8] == ["id", "node", "cluster", "label", "verdict", "novelty", "group", "nearest_id"]
+    assert list(placed)[8:] == ["confidence", "second_label", "distance"]
     assert placed.id.tolist() == new.sha256.tolist()
     assert sample_atlas.place(new.drop(columns="sha256")).id.tolist() == list(range(50))
 
 
-def test_the_label_is_the_nearest_rows():
+def test_the_nearest_row_and_its_distance_are_scikit_learns():
     rng = np.random.default_rng(0)
     rows, labels, new = rng.normal(size=(500, 4)), rng.integers(3, size=500), rng.normal(size=(200, 4))
     placed = Atlas().fit(read_table(rows, scale="none"), labels).place(new)
-    peer = KNeighborsClassifier(1).fit(rows, labels)
-    assert placed.label.tolist() == peer.predict(new).tolist()
-    assert placed.nearest_id.tolist() == peer.kneighbors(new)[1][:, 0].tolist()
+    distances, nearest = KNeighborsClassifier(1).fit(rows, labels).kneighbors(new)
+    assert placed.nearest_id.tolist() == nearest[:, 0].tolist()
+    np.testing.assert_allclose(placed.distance, distances[:, 0], rtol=1e-4)
     assert "known" not in set(placed.verdict)  # these labels are noise
 
 
@@ -132,14 +133,14 @@ def ember_record(number):
 @pytest.mark.parametrize("most_rows", [1000, 59])
 def test_ember_records_from_file_to_verdict(tmp_path, caplog, sample_atlas, monkeypatch, most_rows):
     monkeypatch.setattr("fedsom.tables.scan.MAX_ROWS", most_rows)
-    monkeypatch.setattr("fedsom.tables.readers.formats._JSON_BLOCK", 20_000)
+    monkeypatch.setattr("fedsom.tables.readers.json_lines._BLOCK", 20_000)
     known, new = tmp_path / "train.jsonl", tmp_path / "new.jsonl"
     known.write_text("\n".join(json.dumps(ember_record(number)) for number in range(90)))
     new.write_text(json.dumps(ember_record(30) | {"extractor": "fedsom EMBER-style 1", "exports": ["Novel"]}))
     atlas = Atlas().fit(read_table(known, label="avclass", where={"label": 1}))
     assert atlas.overview().n_rows == 60
     assert all(":" in feature.name for feature in atlas.state_.pipeline.schema.features)
-    assert "import:kernel32.dll:VirtualAlloc" in str(atlas.explain("label:zbot").differences)
+    assert "import:VirtualAlloc" in str(atlas.explain("label:zbot").differences)
     assert atlas.place(new)[["id", "label"]].to_numpy().tolist() == [[f"{30:064x}", "zbot"]]
     assert "rows of EMBER v2, but these come from fedsom EMBER-style 1" in caplog.text
     with pytest.raises(FedsomError, match="is EMBER records"):

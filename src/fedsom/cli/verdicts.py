@@ -4,14 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
+from fedsom.base.display import several
 from fedsom.base.progress import log
-from fedsom.cli.options import (
-    AsJson,
-    CsvOutput,
-    MapFile,
-    check_outputs,
-    open_map,
-)
+from fedsom.cli.options import AsJson, CsvOutput, MapFile, check_outputs, open_map
 from fedsom.cli.table_options import Data, reads_table, table_of
 from fedsom.cli.terminal import answer, plain
 
@@ -45,13 +40,24 @@ def place(
 
 @reads_table()
 def evaluate(map_file: MapFile, data: Data, reading: dict[str, Any], as_json: AsJson = False) -> None:
-    """Score a map: its errors, and NMI, ARI and purity."""
+    """Score a map: its errors, its clusters and its verdicts."""
     from fedsom.query import evaluate as evaluating
 
     answer(evaluating.evaluate(open_map(map_file), table_of(data, reading)), as_json)
 
 
-COMMANDS = (
-    place,
-    evaluate,
-)
+def audit(map_file: MapFile, output: CsvOutput = None, as_json: AsJson = False) -> None:
+    """List the rows whose label is probably wrong, the most suspect first."""
+    from fedsom.cli.rows import print_json, write_csv
+    from fedsom.query import audit as auditing
+
+    check_outputs([output], [map_file])
+    suspects = auditing.audit(open_map(map_file))
+    if output is not None or not as_json:
+        write_csv([suspects], output)
+    if as_json:
+        print_json({}, "suspects", [suspects])
+    log.info(f"{several(len(suspects['id']), 'label')} to check. To correct one, use: fedsom label")
+
+
+COMMANDS = (place, evaluate, audit)

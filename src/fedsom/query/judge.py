@@ -1,90 +1,125 @@
 """Judging a batch of new rows against what the atlas knows."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from fedsom.base.matrices import Array, Matrix
+from fedsom.base.matrices import Floats, Indices, Mask, Matrix
+from fedsom.fitting.verdict_stage import corpus_of
 from fedsom.model.batches import Batch
 from fedsom.model.metadata import RowMetadata
 from fedsom.model.reference import ReferenceRows
 from fedsom.model.state import AtlasState
-from fedsom.neighbors.distinct import unique_rows
-from fedsom.neighbors.index import NeighborIndex
-from fedsom.neighbors.search import nearest
+from fedsom.neighbors.distinct import distinct_rows
+from fedsom.query.judge_shared import join_opinions, shared_opinion
 from fedsom.tables.categorical import Categorical
-from fedsom.verdicts.novelty import NEIGHBORS, Calibration, confidence
+from fedsom.verdicts.decision import Evidence, Opinion, decide
+from fedsom.verdicts.model import VerdictModel
 
-VERDICTS = ("known", "ambiguous", "unfamiliar", "duplicate")
-KNOWN, AMBIGUOUS, UNFAMILIAR, DUPLICATE = range(4)
-_PURE_NODE = 0.95
+_ROUNDING = 1e-6  # features that differ by no more are equal
 
 
 @dataclass(frozen=True)
 class VerdictBatch:
+    """The answers for some rows."""
+
     metadata: RowMetadata
-    nodes: Array
+    nodes: Indices
     labels: Categorical
-    verdicts: Array  # positions in `VERDICTS`
-    novelty: Array  # a percentile
-    closest: Array  # the nearest of `known_rows`
-    distances: Array  # to it
+    second_labels: Categorical
+    confidences: Floats
+    verdicts: Indices  # positions in `VERDICTS`
+    novelty: Floats  # a percentile
+    closest: Indices  # the nearest of the reference rows or, if the map has none, of the prototypes
+    distances: Floats  # to it
+    unseen: Floats | None = None  # the share of each row's set items that the map has never met
+
+    def __len__(self) -> int:
+        return len(self.nodes)
 
 
-def known_rows(state: AtlasState) -> Matrix:
-    known = state.reference or state.prototypes
-    assert known is not None
-    return known.rows[:]
+class _Judged(NamedTuple):
+    opinion: Opinion
+    closest: Indices
+    distances: Floats
 
 
-def judge(state: AtlasState, batch: Batch, false_alarms: float) -> VerdictBatch:
+def judge(state: AtlasState, batch: Batch, false_alarms: float, known_nodes: Indices | None = None) -> VerdictBatch:
     """Only the node comes from the encoder, which may put even an alien row among familiar ones."""
-    rows, row_of = unique_rows(batch.rows)
-    nodes, tally, limit = state.locate(rows)[0], state.labels_by_node, 100 * (1 - false_alarms)
-    votes, shares = tally.majority()
-    labels = Categorical(votes[nodes], tally.levels, tally.value_type)
-    sure, novelty = (shares[nodes] >= _PURE_NODE) | (not tally.levels), np.full(len(nodes), 100.0)
-    if state.prototypes is not None:
-        found, squared = nearest(rows, state.prototypes.rows)
-        novelty = state.prototypes.calibration.percentile(np.sqrt(squared[:, 0]))
-        # Means are few, so many nodes have none. A row there takes the label of its nearest mean's node.
-        voting = np.where(votes[nodes] < 0, state.prototypes.nodes[found[:, 0]], nodes)
-        labels = Categorical(votes[voting], tally.levels, tally.value_type)
-    is_copy = np.zeros(len(nodes), bool)
-    if state.reference is not None and state.verdicts is not None:
-        found, squared = state.reference.rows.query(rows, NEIGHBORS)
-        is_copy = _are_equal(rows, state.reference.rows, found[:, 0], squared[:, 0])
-        own = np.where(is_copy, 0.0, state.verdicts.calibration.percentile(np.sqrt(squared[:, 0])))
-        if (state.reference.row_labels >= 0).any():
-            # A row that only other sites have met keeps the label that they shared for its node.
-            by_rows = (own <= limit) | (labels.codes < 0) | (state.prototypes is None) | (not state.label_counts.levels)
-            codes, confident = _nearest_labels(state.reference, state.verdicts.calibration, rows, found, squared)
-            labels = Categorical.where(by_rows, replace(state.reference.metadata.labels, codes=codes), labels)
-            sure = np.where(by_rows, confident & (own <= limit), sure)
-        novelty = np.minimum(novelty, own)
-    verdicts = np.select([is_copy, novelty > limit, sure], [DUPLICATE, UNFAMILIAR, KNOWN], AMBIGUOUS).astype(np.int8)
-    closest, distances = found[row_of, 0], np.sqrt(squared[row_of, 0], dtype=np.float32)
+    first, row_of = distinct_rows(batch.rows)
+    rows = batch.rows if len(first) == len(row_of) else batch.rows[first]
+    nodes = state.locate(rows)[0] if known_nodes is None else known_nodes[first]
+    labels = all_labels(state)
+    opinion, closest, distances = _opinion(state, rows, nodes, labels.levels, false_alarms)
+    verdicts = decide(opinion.evidence, opinion.limits, false_alarms)
+    evidence = opinion.evidence.take(row_of)
     return VerdictBatch(
-        batch.metadata, nodes[row_of], labels.take(row_of), verdicts[row_of], novelty[row_of], closest, distances
+        metadata=batch.metadata,
+        nodes=nodes[row_of],
+        labels=replace(labels, codes=evidence.labels).take(slice(None)),
+        second_labels=replace(labels, codes=evidence.second_labels).take(slice(None)),
+        confidences=evidence.confidences,
+        verdicts=verdicts[row_of],
+        novelty=evidence.novelty,
+        closest=closest[row_of],
+        distances=distances[row_of],
+        unseen=batch.unseen,
     )
 
 
-def _are_equal(rows: Matrix, known: NeighborIndex, found: Array, squared: Array) -> Array:
-    """A sparse search leaves a trace of rounding in the distance between equal rows."""
-    equal = squared < 1e-6
-    at = np.flatnonzero(equal)
-    equal[at] = np.asarray((abs(rows[at] - known[found[at]]) > 1e-6).sum(axis=1)) == 0
-    return equal
+def all_labels(state: AtlasState) -> Categorical:
+    """A column of no rows, whose levels are the labels of the held rows and then those that only sites shared."""
+    no_rows = np.zeros(0, np.int32)
+    parts = []
+    if state.reference is not None:
+        parts.append(replace(state.reference.metadata.labels, codes=no_rows))
+    if state.prototypes is not None:
+        shared = state.prototypes.labels or state.label_counts
+        parts.append(Categorical(no_rows, shared.levels, shared.value_type))
+    return Categorical.joined(parts)
 
 
-def _nearest_labels(
-    reference: ReferenceRows, calibration: Calibration, rows: Matrix, found: Array, squared: Array
-) -> tuple[Array, Array]:
-    """The label of each row's nearest labelled row, and whether it is sure."""
-    labels = reference.row_labels[found]
-    if len(gaps := np.flatnonzero((labels < 0).any(axis=1))):
-        labelled = np.flatnonzero(reference.row_labels >= 0)
-        others, apart = nearest(rows[gaps], reference.rows[labelled], NEIGHBORS)
-        labels, squared = labels[:, : others.shape[1]], squared[:, : others.shape[1]].copy()
-        labels[gaps], squared[gaps] = reference.row_labels[labelled[others]], apart
-    return labels[:, 0], confidence(squared, labels) >= calibration.least_confidence
+def _opinion(state: AtlasState, rows: Matrix, nodes: Indices, levels: tuple[str, ...], false_alarms: float) -> _Judged:
+    """Of the held rows, of the prototypes from sites, or of both."""
+    if state.reference is None or state.verdicts is None:
+        only_shared = shared_opinion(state, rows, nodes, levels)
+        return _Judged(only_shared.opinion, only_shared.closest, only_shared.distances)
+    own = _own_opinion(state.reference, state.verdicts, rows)
+    if state.prototypes is None:
+        return own
+    shared = shared_opinion(state, rows, nodes, levels)
+    own_sizes = corpus_of(state.reference).label_sizes
+    return own._replace(opinion=join_opinions(own.opinion, shared, own_sizes, false_alarms))
+
+
+def _own_opinion(reference: ReferenceRows, verdicts: VerdictModel, rows: Matrix) -> _Judged:
+    corpus = corpus_of(reference)
+    around = corpus.surroundings(rows)
+    evidence, limits = verdicts.weigh(rows, around, corpus.levels)
+    is_copy = _are_equal(rows, reference, around.nearest, around.distances)
+    evidence = _with_copies(evidence, is_copy, corpus.labels[around.nearest])
+    return _Judged(Opinion(evidence, limits), around.nearest, around.distances)
+
+
+def _are_equal(rows: Matrix, reference: ReferenceRows, nearest: Indices, distances: Floats) -> Mask:
+    """Which rows equal their nearest reference row. A distance alone cannot say, as huge values swamp it."""
+    is_equal = distances**2 < _ROUNDING
+    close = np.flatnonzero(is_equal)
+    if len(close):
+        differences = abs(rows[close] - reference.rows[nearest[close]])
+        is_equal[close] = np.asarray((differences > _ROUNDING).sum(axis=1)) == 0
+    return is_equal
+
+
+def _with_copies(evidence: Evidence, is_copy: Mask, nearest_labels: Indices) -> Evidence:
+    """A copy of a labelled row has that row's label, and the vote's choice, if it is another, comes second."""
+    inherits = is_copy & (nearest_labels >= 0)
+    is_overruled = inherits & (nearest_labels != evidence.labels)
+    return evidence._replace(
+        labels=np.where(inherits, nearest_labels, evidence.labels),
+        confidences=np.where(inherits, 1.0, evidence.confidences),
+        second_labels=np.where(is_overruled, evidence.labels, evidence.second_labels),
+        novelty=np.where(is_copy, 0.0, evidence.novelty),
+        is_copy=is_copy,
+    )

@@ -4,43 +4,74 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from fedsom.base.matrices import Array, Matrix
+from fedsom.base.matrices import Floats, Indices, Matrix, sample_positions
 from fedsom.neighbors.distinct import distinct_rows
+from fedsom.neighbors.index import NeighborIndex
 from fedsom.neighbors.search import nearest
 from fedsom.tables.schema import Schema
-from fedsom.verdicts.novelty import NEIGHBORS
+from fedsom.verdicts.surroundings import NEIGHBORS
 
-_SMALLEST_GROUP, _CLOSER = 3, 0.8
-_TRIAL_ROWS, _SUSPECTS = 200, 3
+SMALLEST_GROUP = 3
+_CLOSER = 0.8  # than to any known row, for two rows to join
+_TRIAL_ROWS = 200
+_KNOWN_ROWS = 30_000  # that are searched again for each suspect
+_KNOWN_CELLS = 2**23
+_SUSPECTS = 3  # by each of two measures
+_MOST_STILL_FAR = 0.3  # of the rows, once the column is left out
 
 
-def group_novel_rows(rows: Matrix, to_known: Array) -> Array:
+def group_novel_rows(rows: Matrix, to_known: Floats) -> Indices:
     """Each row's group, numbered from the largest, or -1. Rows join if they are nearer each other than any known row.
 
     False alarms lie scattered around the known rows, so they seldom do.
     """
     first, copy_of = distinct_rows(rows)
-    rows, reach = rows[first], (_CLOSER * to_known[first]) ** 2
-    near, squared = nearest(rows, rows, NEIGHBORS + 1)
-    a, rank = np.nonzero(squared <= np.minimum(reach[:, None], reach[near]))
-    links = sparse.csr_array((np.ones(len(a)), (a, near[a, rank])), (len(first), len(first)))
-    islands = csgraph.connected_components(links, directed=False)[1][copy_of]
+    distinct = rows[first]
+    squared_reach = (_CLOSER * to_known[first]) ** 2
+    near, squared = NeighborIndex.query_among(distinct, NEIGHBORS + 1)
+    sources, ranks = np.nonzero(squared <= np.minimum(squared_reach[:, None], squared_reach[near]))
+    links = sparse.csr_array((np.ones(len(sources)), (sources, near[sources, ranks])), (len(first), len(first)))
+    _, island_of_distinct = csgraph.connected_components(links, directed=False)
+    islands = island_of_distinct[copy_of]
     sizes = np.bincount(islands)
-    number = np.argsort(np.argsort(-sizes, kind="stable"))
-    return np.where(sizes[islands] >= _SMALLEST_GROUP, number[islands], -1)
+    rank_by_size = np.argsort(np.argsort(-sizes, kind="stable"))
+    return np.where(sizes[islands] >= SMALLEST_GROUP, rank_by_size[islands], -1)
 
 
-def culprit(schema: Schema, rows: Matrix, known: Matrix, reach: float) -> str | None:
+def drifted_column(schema: Schema, rows: Matrix, known: NeighborIndex, reach: float, false_alarms: float) -> str | None:
     """The column without which most of these rows would be within `reach` of a known row, as after a change of unit."""
     rows = rows[:: 1 + rows.shape[0] // _TRIAL_ROWS]
-    gaps = rows - known[nearest(rows, known)[0][:, 0]]
-    _, column_of = np.unique([feature.column for feature in schema.features], return_inverse=True)
-    offsets = rows.mean(axis=0) - known.mean(axis=0)
-    blames = (np.bincount(column_of, blame) for blame in ((gaps * gaps).sum(axis=0), offsets**2))
-    best, name = 0.3, None
-    for suspect in dict.fromkeys(at for blame in blames for at in np.argsort(-blame)[:_SUSPECTS]):
-        if len(kept := np.flatnonzero(column_of != suspect)):
-            still = (nearest(rows[:, kept], known[:, kept])[1] > reach**2).mean()
-            if still < best:
-                best, name = still, schema.features[int(np.argmax(column_of == suspect))].column
-    return name
+    sample = _known_sample(known)
+    if sample.shape[0] < len(known):  # a sample is thinner, so its rows lie farther apart
+        to_others = nearest(sample[:: 1 + sample.shape[0] // _TRIAL_ROWS], sample, 2).squared_distances[:, -1]
+        reach = max(reach, float(np.sqrt(np.quantile(to_others, 1 - false_alarms))))
+    closest, squared = nearest(rows, sample)
+    least_far = min(_MOST_STILL_FAR, (squared > reach**2).mean() / 2)  # rows can be unfamiliar without being far
+
+    columns, column_of = np.unique([feature.column for feature in schema.features], return_inverse=True)
+    drifted = None
+    for suspect in _suspects(rows, sample, closest[:, 0], column_of):
+        others = np.flatnonzero(column_of != suspect)
+        if not len(others):
+            continue
+        still_far = (nearest(rows[:, others], sample[:, others]).squared_distances > reach**2).mean()
+        if still_far < least_far:
+            least_far = still_far
+            drifted = str(columns[suspect])
+    return drifted
+
+
+def _known_sample(known: NeighborIndex) -> Matrix:
+    rng = np.random.default_rng(0)
+    few = known[sample_positions(len(known), _TRIAL_ROWS, rng)]
+    affordable = _KNOWN_CELLS * few.shape[0] // max(few.size, 1)
+    return known[sample_positions(len(known), int(np.clip(affordable, _TRIAL_ROWS, _KNOWN_ROWS)), rng)]
+
+
+def _suspects(rows: Matrix, known: Matrix, closest: Indices, column_of: Indices) -> list[int]:
+    """The columns in which rows differ most from their closest known rows, and those whose mean has moved most."""
+    differences = rows - known[closest]
+    from_closest = (differences * differences).sum(axis=0)
+    from_mean = (rows.mean(axis=0) - known.mean(axis=0)) ** 2
+    rankings = [np.argsort(-np.bincount(column_of, blame))[:_SUSPECTS] for blame in (from_closest, from_mean)]
+    return list(dict.fromkeys(np.concatenate(rankings).tolist()))

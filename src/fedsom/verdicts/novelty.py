@@ -1,54 +1,86 @@
-"""How unusual a row is, and how sure its label is, both judged by its nearest known rows."""
+"""How unusual a row is, as a percentile of the map's own rows when they were held out."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from fedsom.base.archive import expect
-from fedsom.base.matrices import Array
+from fedsom.base.matrices import Floats
 
-NEIGHBORS = 8
 FALSE_ALARMS = 0.02
-_PRECISION, _MIN_CONFIDENCE, _BY_HEADS = 0.965, 0.6, 0.3
+_TAIL_POWER = 6  # with few known rows a step is coarse, and twice their largest distance must still be unfamiliar
+_TINY = 1e-30
+
+_OFFSET_SHARE = 0.05  # of the median distance; it keeps the logarithm finite for a near copy
+_LEAST_DOUBT = 0.02  # a few dissenting trees are noise
+_DOUBT_WEIGHT = 2.0  # what a unit of log doubt is worth, in standard deviations of log distance
+_MAX_DOUBT_POWER = 10.0  # keeps scores within floating point
+_REMOTE = (98.0, 99.5)  # between these percentiles of distance the trees' agreement loses its worth
 
 
 @dataclass(frozen=True)
 class Calibration:
     """What rows of the fitted table scored when they were left out."""
 
-    nn_distances: Array  # distances to the nearest other row, rising: the quantiles at evenly spaced shares
-    least_confidence: float = _MIN_CONFIDENCE  # for the verdict "known"
+    nn_distances: Floats  # distances to the nearest other row, rising: the quantiles at evenly spaced shares
+    least_confidence: float = 0.6  # stored by format 1, and no longer read
 
     def __post_init__(self) -> None:
-        rising = self.nn_distances.ndim == 1 and (np.diff(self.nn_distances, prepend=0) >= 0).all()
-        expect(rising and self.nn_distances.size > 0, "rising distances")
+        expect(self.nn_distances.ndim == 1 and self.nn_distances.size > 0, "a list of distances")
+        expect((np.diff(self.nn_distances, prepend=0) >= 0).all(), "rising distances")
 
-    def percentile(self, nn_distances: Array) -> Array:
+    @classmethod
+    def of(cls, distances: Floats) -> "Calibration":
+        """From distances in any order. Without a finite one, every distance above 0 is unfamiliar."""
+        finite = np.sort(distances[np.isfinite(distances)])
+        return cls(finite if len(finite) else np.zeros(1))
+
+    def percentile(self, nn_distances: Floats) -> Floats:
         """The percentage of known rows that are less remote. It keeps rising, towards 100, beyond the last of them."""
         known = np.append(0, self.nn_distances)
         step = 100 / len(known)
-        # With few known rows, the step is coarse: twice the largest known distance must still count as unfamiliar.
-        beyond = 100 - step * (known[-1] / np.maximum(nn_distances, max(known[-1], 1e-30))) ** 6
+        largest = known[-1]
         within = np.interp(nn_distances, known, step * np.arange(len(known)))
-        return np.asarray(np.where(nn_distances > known[-1], beyond, within))
+        beyond = 100 - step * (largest / np.maximum(nn_distances, max(largest, _TINY))) ** _TAIL_POWER
+        return np.asarray(np.where(nn_distances > largest, beyond, within))
 
 
-def confidence(squared: Array, labels: Array) -> Array:
-    """The nearest row's label's share of a vote by closeness, in which a distant row dissents, and one by heads.
+@dataclass(frozen=True)
+class NoveltyScale:
+    """Novelty among labelled rows, from the distance to the nearest one and from the trees' doubt about the label.
 
-    By closeness alone, a near copy would make any label sure, however mixed its surroundings.
+    A new family often lies close to known rows, but splits the trees. A row far outside all data does the opposite:
+    every tree sends it to the same edge. So the score is a distance that shrinks as the trees agree, unless the
+    distance is itself remote.
     """
-    weights, agrees = ((squared[:, :1] + 1e-30) / (squared + 1e-30)) ** 2, labels == labels[:, :1]
-    dissent = weights[:, -1] * min(1, (weights.shape[1] / NEIGHBORS) ** 2)
-    by_closeness = (weights * agrees).sum(axis=1) / (weights.sum(axis=1) + dissent)
-    return np.asarray((1 - _BY_HEADS) * by_closeness + _BY_HEADS * agrees.mean(axis=1))
 
+    offset: float
+    doubt_power: float
+    distances: Calibration
+    scores: Calibration
 
-def least_confidence(confidences: Array, right: Array) -> float:
-    """The lowest confidence above which left-out rows were nearly always right; above 1 if there is none."""
-    order = np.argsort(-confidences, kind="stable")
-    precise = np.flatnonzero(right[order].cumsum() >= _PRECISION * np.arange(1, len(order) + 1))
-    if len(precise) and precise[-1] == len(order) - 1:
-        return _MIN_CONFIDENCE
-    enough = len(precise) and precise[-1] >= min(30, len(order) // 2)
-    return max(_MIN_CONFIDENCE, float(confidences[order[precise[-1]]])) if enough else 2.0
+    def __post_init__(self) -> None:
+        expect(self.offset >= 0 and 0 <= self.doubt_power <= _MAX_DOUBT_POWER, "a scale of novelty")
+
+    @classmethod
+    def fit(cls, distances: Floats, doubts: Floats) -> "NoveltyScale":
+        """From held-out rows of known labels."""
+        offset = _OFFSET_SHARE * float(np.median(distances))
+        spread = float(np.log(distances + offset + _TINY).std())
+        doubt_power = min(_DOUBT_WEIGHT * spread, _MAX_DOUBT_POWER)
+        by_distance = Calibration.of(distances)
+        scores = cls(offset, doubt_power, by_distance, by_distance)._scores(distances, doubts)
+        return cls(offset, doubt_power, by_distance, Calibration.of(scores))
+
+    @classmethod
+    def by_distance(cls, calibration: Calibration) -> "NoveltyScale":
+        """For a map that has too few rows of any one label to hold some out."""
+        return cls(0.0, 0.0, calibration, calibration)
+
+    def percentile(self, distances: Floats, doubts: Floats) -> Floats:
+        return self.scores.percentile(self._scores(distances, doubts))
+
+    def _scores(self, distances: Floats, doubts: Floats) -> Floats:
+        worth_of_agreement = np.interp(self.distances.percentile(distances), _REMOTE, (1.0, 0.0))
+        shrinkage = np.clip(doubts + _LEAST_DOUBT, _LEAST_DOUBT, 1) ** (self.doubt_power * worth_of_agreement)
+        return np.asarray((distances + self.offset) * shrinkage)

@@ -108,11 +108,14 @@ class Questions(Printable):
 
         return to_frame([find_neighbors(self.state_, a, k, radius, other_label, show)])
 
-    def explain(self, a: Any, vs: Any = None, n_columns: int = 8) -> "Explanation":
-        """The columns that set `a` apart from `vs` or from the rest, and a short rule that picks it out."""
+    def explain(self, a: Any, vs: Any = None, n_columns: int = 8, format: str = "text") -> "Explanation":
+        """The columns that set `a` apart from `vs` or from the rest, and a short rule that picks it out.
+
+        With the `format` "sql" or "yara", the result's `program` is that rule, ready to run.
+        """
         from fedsom.query.explain import explain
 
-        return explain(self.state_, a, vs, n_columns)
+        return explain(self.state_, a, vs, n_columns, format)
 
     def evaluate(self, table: Any, y: Any = None) -> "Evaluation":
         """Both map errors and, with labels, scores of the clusters and of the verdicts."""

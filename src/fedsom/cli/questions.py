@@ -68,12 +68,13 @@ def explain(
     what: What,
     vs: Annotated[str | None, option("Compare with this rather than with the rest.", metavar="WHAT")] = None,
     columns: Annotated[int, typer.Option(help="How many columns to list.")] = 8,
+    format: Annotated[str, typer.Option(metavar="text|sql|yara", help="Or only the rule, ready to run.")] = "text",
     as_json: AsJson = False,
 ) -> None:
     """Say what sets a cluster, node, label or row apart."""
     from fedsom.query import explain as explaining
 
-    answer(explaining.explain(open_map(map_file), what, vs, columns), as_json)
+    answer(explaining.explain(open_map(map_file), what, vs, columns, format), as_json)
 
 
 COMMANDS = (path, neighbors, explain)

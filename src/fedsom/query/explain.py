@@ -1,13 +1,14 @@
 """What sets a cluster, node, label or row apart."""
 
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from fedsom.base.display import Printable, aligned, printable, several, shares_text, shown
 from fedsom.base.errors import FedsomError, check_count
-from fedsom.base.matrices import Indices, Mask
+from fedsom.base.matrices import Floats, Indices, Mask
 from fedsom.model.prototypes import Prototypes
 from fedsom.model.state import AtlasState
 from fedsom.query.contrast import Difference, differences
@@ -20,11 +21,14 @@ from fedsom.tables.schema import Schema
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fedsom.query.rule_formats import RuleFormat
+
 _RANKED_ROWS = 1500  # of each side, which gives an AUC to within about 0.02
 _RULE_ROWS = 12_000  # of each side; a rule's precision needs more rows where its subject is rare
 _RULE_FEATURES = 25  # the most telling, among which a rule is sought
 _HELD_OUT_SHARE = 0.4
-_MIN_RULE_ROWS = 3  # of each side, both to choose a rule and to score it
+_MIN_RULE_ROWS = 8  # of each side; with fewer, a rule's scores say little
+_MIN_PROGRAM_ROWS = 3  # a family of files is often this small, and whoever asks for YARA wants a rule all the same
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,8 +40,11 @@ class Explanation(Printable):
     labels: dict[str, float]  # the commonest among its rows, and their shares
     differences: tuple[Difference, ...]
     rule: Rule | None  # None where there are too few rows to test one
+    program: str | None = None  # the rule in SQL or YARA, if one was asked for
 
     def __str__(self) -> str:
+        if self.program is not None:
+            return self.program.rstrip()
         subject = f"{self.subject} ({several(self.n_rows, 'row')})"
         lines = [printable(f"{subject} against {self.against} ({several(self.n_against, 'row')})")]
         if self.labels:
@@ -55,13 +62,18 @@ class Explanation(Printable):
         return pd.DataFrame(map(asdict, self.differences))
 
 
-def explain(state: AtlasState, what: Any, against: Any = None, n_columns: int = 8) -> Explanation:
+def explain(state: AtlasState, what: Any, against: Any = None, n_columns: int = 8, format: str = "text") -> Explanation:
     """By the held rows. Where a map from sites holds none of a side, by the means that they shared."""
     check_count("The number of columns", n_columns)
+    form = None
+    if format != "text":
+        from fedsom.query.rule_formats import rule_format
+
+        form = rule_format(format)
     try:
         sides = held_sides(state, what, against)
     except FedsomError:
-        if state.prototypes is None or not can_use_prototypes(state, what, against):
+        if form is not None or state.prototypes is None or not can_use_prototypes(state, what, against):
             raise
         return _explain_shared(state, state.prototypes, what, against, n_columns)
     state.warn_if_sampled()
@@ -76,6 +88,12 @@ def explain(state: AtlasState, what: Any, against: Any = None, n_columns: int = 
     found, _ = differences(schema, inside, outside, n_columns)
     n_rows = len(chosen.members)
     labels = CountTable.of(chosen.source.metadata.labels.take(chosen.members), np.zeros(n_rows, int), 1)
+    rule = _find_rule(schema, sides, (chosen_rows, other_rows), form, rng)
+    if form is not None and rule is None:
+        raise FedsomError(
+            f"There is no {format} rule for {chosen.title}: it needs {_MIN_PROGRAM_ROWS} different rows on each side, "
+            f"and a difference between the sides that {format} can test."
+        )
     return Explanation(
         subject=chosen.title,
         against=other.title,
@@ -83,7 +101,8 @@ def explain(state: AtlasState, what: Any, against: Any = None, n_columns: int = 
         n_against=len(other.members),
         labels=labels.commonest(0, n_rows=n_rows),
         differences=tuple(found),
-        rule=_find_rule(schema, sides, chosen_rows, other_rows, rng),
+        rule=rule,
+        program=None if form is None or rule is None else form.write(rule, schema, chosen.title),
     )
 
 
@@ -107,23 +126,42 @@ def node_differences(state: AtlasState, nodes: Mask, n_columns: int) -> tuple[Di
 
 
 def _find_rule(
-    schema: Schema, sides: HeldSides, chosen_rows: Indices, other_rows: Indices, rng: np.random.Generator
+    schema: Schema,
+    sides: HeldSides,
+    rows: tuple[Indices, Indices],
+    form: "RuleFormat | None",
+    rng: np.random.Generator,
 ) -> Rule | None:
     """Chosen on some distinct rows and scored on the others, so no row or copy of it is on both sides."""
-    is_held_out = rng.random(max(len(side.source.rows) for side in sides), np.float32) < _HELD_OUT_SHARE
-    training = chosen_rows[~is_held_out[chosen_rows]], other_rows[~is_held_out[other_rows]]
-    held_out = chosen_rows[is_held_out[chosen_rows]], other_rows[is_held_out[other_rows]]
-    if min(map(len, (*training, *held_out))) < _MIN_RULE_ROWS:
+    testable = None if form is None else form.testable(schema)
+    if min(map(len, rows)) < (_MIN_RULE_ROWS if form is None else _MIN_PROGRAM_ROWS):
         return None
-    inside, outside = (
-        sample_rows(side.source, rows, _RANKED_ROWS, rng) for side, rows in zip(sides, training, strict=True)
-    )
-    _, features = differences(schema, inside, outside, _RULE_FEATURES)
+    lots = rng.random(max(len(side.source.rows) for side in sides), np.float32)
+    splits = [_split(own, lots[own]) for own in rows]
+    training = splits[0].training, splits[1].training
+    held_out = splits[0].held_out, splits[1].held_out
+    samples = [sample_rows(side.source, own, _RANKED_ROWS, rng) for side, own in zip(sides, training, strict=True)]
+    if testable is not None:  # or a feature that it cannot test could hide its testable twin
+        samples = [sample @ sparse.diags_array(testable.astype(np.float32)) for sample in samples]
+    _, features = differences(schema, samples[0], samples[1], _RULE_FEATURES)
     return find_rule(
         [schema.features[at] for at in features],
         _cases(schema, features, sides, training, rng),
         _cases(schema, features, sides, held_out, rng),
+        *([] if form is None else [form.may_negate]),
     )
+
+
+class _Split(NamedTuple):
+    training: Indices
+    held_out: Indices
+
+
+def _split(rows: Indices, lots: Floats) -> _Split:
+    """The rows with the lowest lots are held out."""
+    last = max(1, int(_HELD_OUT_SHARE * len(rows))) - 1
+    is_held_out = lots <= np.partition(lots, last)[last]
+    return _Split(rows[~is_held_out], rows[is_held_out])
 
 
 def _cases(

@@ -14,7 +14,7 @@ from fedsom.cli.app import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNS_ITS_COMMANDS = ("README.md", "guide.md")  # the others name files that only their readers have
+RUNS_ITS_COMMANDS = ("README.md", "guide.md", "corpus.md")  # the others name files that only their readers have
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 

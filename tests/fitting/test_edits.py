@@ -108,6 +108,18 @@ def test_no_weight_remembers_a_removed_outlier(samples):
     assert before < 0.7 * np.linalg.norm(outlier) < nearest_weight()
 
 
+def test_names_that_only_a_removed_row_had_leave_the_file(samples, tmp_path):
+    samples["imports"] = [["open", name] for name in samples.family]
+    samples.loc[0, ["packer", "family"]] = ["secret packer", "secret family"]
+    samples.at[0, "imports"] = ["open", "secret import"]
+    Atlas().fit(samples, "family").save(tmp_path / "m.fsom")
+    assert (tmp_path / "m.fsom").read_bytes().count(b"secret") >= 3
+    atlas = load(tmp_path / "m.fsom").remove(f"id:{samples.sha256[0]}")
+    atlas.save(tmp_path / "m.fsom")
+    assert b"secret" not in (tmp_path / "m.fsom").read_bytes()
+    assert set(atlas.place(samples[1:]).verdict) == {"duplicate"}
+
+
 def test_the_last_row_cannot_be_removed():
     with pytest.raises(FedsomError, match="every row"):
         Atlas().fit(np.eye(3), ["a"] * 3).remove("label:a")

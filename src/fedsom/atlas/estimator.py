@@ -150,7 +150,7 @@ class Atlas(EstimatorProtocol, Questions):
         """Take in new rows. No node moves, nothing is renumbered, and rows that it has are not doubled."""
         from fedsom.fitting.add import add_rows, read_new_rows
 
-        batches = read_new_rows(self.state_.pipeline.schema, as_table(new).with_roles(label=y, id=ids))
+        batches = read_new_rows(self.state_, as_table(new).with_roles(label=y, id=ids))
         return self._edit(lambda state: add_rows(state, batches).state)
 
     def label(self, what: Any, name: Any = None) -> Self:

@@ -12,7 +12,7 @@ from fedsom.base.display import Printable
 from fedsom.base.files import PathLike
 from fedsom.base.matrices import Array, Matrix, stack
 from fedsom.fitting.verdict_stage import with_verdicts
-from fedsom.model.batches import read_batches
+from fedsom.model.completion import read_completed
 from fedsom.model.state import AtlasState
 from fedsom.query.overview import Overview, overview
 from fedsom.tables.table import as_table
@@ -45,13 +45,13 @@ class Questions(Printable):
     def predict(self, new: Any) -> Array:
         """Each new row's cluster, (rows,)."""
         state = self.state_
-        batches = read_batches(state.pipeline.schema, as_table(new))
+        batches = read_completed(state, as_table(new))
         return np.concatenate([state.clusters[state.locate(batch.rows)[0]] for batch in batches])
 
     def transform(self, new: Any) -> Matrix:
         """The rows in the space of the map, as float32 (rows, d). Without an encoder, sparse rows stay sparse."""
-        pipeline = self.state_.pipeline
-        return stack([pipeline.encode(batch.rows) for batch in read_batches(pipeline.schema, as_table(new))])
+        state = self.state_
+        return stack([state.pipeline.encode(batch.rows) for batch in read_completed(state, as_table(new))])
 
     def place(self, new: Any, ids: Any = None, false_alarms: float = FALSE_ALARMS) -> "pd.DataFrame":
         """A line for each new row, with its id, node, cluster, label and verdict, and how sure those are.

@@ -60,7 +60,7 @@ def add(
 
     check_outputs([output or map_file], data)
     with _editing(map_file, output) as draft:
-        batches = read_new_rows(draft.state.pipeline.schema, table_of(data, reading))
+        batches = read_new_rows(draft.state, table_of(data, reading))
         draft.state, n_added, n_known = add_rows(draft.state, batches)
     n_held = len(draft.state.reference or ())
     sentence = f"Added {n_added:,} rows; {n_known:,} were there already. The map holds {n_held:,}."

@@ -13,12 +13,12 @@ from fedsom.fitting.assignment import NodeAssignment
 from fedsom.fitting.label import set_labels
 from fedsom.fitting.streaming import large_batches
 from fedsom.fitting.verdict_stage import with_updated_verdicts
-from fedsom.model.batches import Batch, read_batches
+from fedsom.model.batches import Batch
+from fedsom.model.completion import read_completed
 from fedsom.model.index_parts import matrix_bytes
 from fedsom.model.reference import DistinctRows, ReferenceRows
 from fedsom.model.state import AtlasState
 from fedsom.neighbors.distinct import fingerprints
-from fedsom.tables.schema import Schema
 from fedsom.tables.table import Table
 
 
@@ -28,9 +28,9 @@ class Addition(NamedTuple):
     n_already_there: int
 
 
-def read_new_rows(schema: Schema, table: Table) -> list[Batch]:
+def read_new_rows(state: AtlasState, table: Table) -> list[Batch]:
     """A table as `add_rows` takes it, on disk if it is large."""
-    batches = large_batches(read_batches(schema, table, "Reading rows"))
+    batches = large_batches(read_completed(state, table, "Reading rows"))
     return [spill(batch, matrix_bytes(batch.rows)) for batch in batches]
 
 

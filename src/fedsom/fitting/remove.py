@@ -5,17 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from fedsom.base.errors import FedsomError
-from fedsom.base.matrices import Indices, squared_norms
+from fedsom.base.matrices import Indices, Mask, Matrix, squared_norms
 from fedsom.fitting.held_rows import add_up_rows
 from fedsom.fitting.label import subtract_counts
 from fedsom.fitting.node_means import means_around
 from fedsom.fitting.verdict_stage import with_updated_verdicts
+from fedsom.model.index_parts import BLOCK_ROWS, row_blocks
 from fedsom.model.reference import ReferenceRows
 from fedsom.model.state import AtlasState
 from fedsom.neighbors.index import NeighborIndex
 from fedsom.som.neighborhood import smooth
 from fedsom.som.settings import MapSettings
 from fedsom.som.stats import NodeStats
+from fedsom.tables.schema import Schema
 
 _TELLING_SHARE = 0.05  # of the rows around a node; a weight that loses more would still show where they lay
 
@@ -38,7 +40,28 @@ def remove_rows(before: AtlasState, members: Indices) -> AtlasState:
     gone = rows[remaining.find_rows(reference.hashes[rows]) < 0]
     if before.pipeline.holds_rows and len(gone):
         state = replace(state, pipeline=state.pipeline.without_rows(reference.rows[gone]))
+    if before.prototypes is None:  # the names in a schema from sites are everyone's
+        schema = _without_own_names(state.pipeline.schema, reference, gone, remaining)
+        state = replace(state, pipeline=replace(state.pipeline, schema=schema))
     return with_updated_verdicts(before, state)
+
+
+def _without_own_names(schema: Schema, old: ReferenceRows, gone: Indices, remaining: ReferenceRows) -> Schema:
+    """A category's level, or an item of a set, that only the removed rows had is one of their values."""
+    is_unused = np.zeros(schema.width, bool)
+    for start in range(0, len(gone), BLOCK_ROWS):
+        is_unused |= _features_set(old.rows[gone[start : start + BLOCK_ROWS]])
+    is_unused[: schema.categories_start] = False
+    is_unused &= schema.is_named
+    for _, rows in row_blocks(remaining.rows):
+        if not is_unused.any():
+            return schema
+        is_unused &= ~_features_set(rows)
+    return schema.without_names(np.flatnonzero(is_unused)) if is_unused.any() else schema
+
+
+def _features_set(rows: Matrix) -> Mask:
+    return np.asarray((rows != 0).sum(axis=0) > 0)
 
 
 def _with_counts_lowered(

@@ -235,3 +235,13 @@ def test_the_time_column_is_read_in_one_way_and_blanks_count_as_latest():
     ambiguous = read_all(schema, read_table(frame[:1].assign(day="02/03/2020")))
     assert ambiguous.metadata.times[0] == datetime(2020, 3, 2, tzinfo=UTC).timestamp()
     assert read_all(schema, read_table(frame[["x", "y"]])).metadata.times is None
+
+
+def test_columns_that_differ_in_every_row_are_kept_to_be_shown():
+    frame = table(
+        md5=digests(N), path=[f"/samples/{at}.exe" for at in range(N)], log=[f"{at}" + "x" * 600 for at in range(N)]
+    )
+    atlas = Atlas().fit(frame)
+    assert atlas.state_.pipeline.schema.details == ("path",)
+    held = atlas.state_.reference.metadata.details["path"]
+    assert held.take(slice(None)).values().tolist() == frame.path.tolist()

@@ -1,4 +1,5 @@
 import json
+from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
@@ -19,6 +20,8 @@ from fedsom.tables.hashing import hash_texts
 from fedsom.tables.item_sets import ItemSets
 from fedsom.tables.options import ColumnOptions
 from fedsom.tables.profile import Profile
+from fedsom.tables.readers.inputs import Input
+from fedsom.tables.readers.part import FileChunk, Part
 from fedsom.tables.roles import make_schema
 from fedsom.tables.set_text import BRACKETS, evident_separator, split_cell
 from fedsom.tables.table import Table
@@ -74,7 +77,7 @@ def test_distance_is_the_cosine_of_sets_weighted_by_rarity():
     lists = files().imports
     schema = schema_of(lists.to_frame())
     indicators = MultiLabelBinarizer().fit_transform(lists)
-    weights = np.maximum(np.log(91 / (1 + indicators.sum(axis=0))), 0.1)
+    weights = np.sqrt(1 + np.log(91 / (1 + indicators.sum(axis=0))))
     rows = dense(features(schema, lists.to_frame())) / schema.sets["imports"].length
     np.testing.assert_allclose(rows @ rows.T, cosine_similarity(indicators * weights), atol=1e-6)
 
@@ -239,8 +242,16 @@ def records(extractor, stated, n_rows=60):
     return Chunk(("size", "entropy"), numbers, extractors=(extractor,), sets={"sketch": sketch}, unstated=unstated)
 
 
+@dataclass(frozen=True)
+class GivenChunks(Part):
+    chunks: tuple
+
+    def read(self, reading):
+        return (FileChunk("the records", chunk) for chunk in self.chunks)
+
+
 def table_of(*chunks):
-    return Table("the records", (lambda reading: iter(chunks),))
+    return Table(Input("the records", parts=(GivenChunks(chunks),)))
 
 
 def test_rows_of_two_extractors_are_compared_on_what_both_state():

@@ -51,6 +51,7 @@ class Batch:
             labels=chunk.text(column(options.label, schema.label)).as_category().without(marks),
             sites=chunk.text(column(options.site, schema.site)).as_category(),
             annotations={name: chunk.text(name).as_category() for name in schema.annotations},
+            details={name: _packed(chunk.lazy_text(name)) for name in schema.details},
             times=schema.time_format.read(chunk, time) if time is not None and chunk.has(time) else None,
         )
         used = {*schema.numbers, *schema.sets} if chunk.unstated else set()

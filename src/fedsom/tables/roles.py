@@ -15,7 +15,7 @@ from fedsom.tables.profile import LARGEST, LOG, PLAIN, Levels, Profile
 from fedsom.tables.reasons import ANNOTATION, IDENTIFIER, NO_VALUES, ROW_NUMBER
 from fedsom.tables.scaler import Scaler, fit_scaler, scaled_variance
 from fedsom.tables.schema import Schema
-from fedsom.tables.set_block import fit_set_blocks
+from fedsom.tables.set_block import SetBlock, fit_set_blocks
 from fedsom.tables.set_source import SetSource
 from fedsom.tables.set_text import SINGLE, evident_separator, likeliest_separator
 from fedsom.tables.times import TimeFormat
@@ -128,7 +128,7 @@ def make_schema(profile: Profile, options: ColumnOptions, where: str = "the tabl
         is_sparse=columns.is_sparse,
         extractors=profile.extractors,
         image_shape=options.image_shape,
-        sets=fit_set_blocks(columns.items, columns.variance(scaler)) if columns.items else {},
+        sets=columns.fit_sets(scaler),
         details=_details(showable, left_out),
         unlabelled=unlabelled_marks(label_levels.counts if label_levels else (), options.unlabelled),
         time=options.time,
@@ -165,13 +165,15 @@ class _Columns:
     def is_sparse(self) -> bool:
         return bool(self.items) or self.has_sparse_numbers
 
-    def variance(self, scaler: Scaler) -> float:
-        """That of the scaled numbers and the one-hot categories together."""
+    def fit_sets(self, scaler: Scaler) -> dict[str, SetBlock]:
+        """The sets, balanced against the variance of the scaled numbers and the one-hot categories."""
+        if not self.items:
+            return {}
         variance = scaled_variance(self.numeric, scaler)
         for name in self.categories:
             counts = self.profile.levels[name].counts.values() if name in self.profile.levels else ()
             variance += 1 - sum((count / self.profile.n_rows) ** 2 for count in counts)
-        return variance
+        return fit_set_blocks(self.items, variance, of_files=bool(self.profile.extractors))
 
     def check(self, where: str) -> None:
         """Refuse what could only give a map of nonsense."""

@@ -2,11 +2,12 @@
 
 Its commonest items have a feature each. All others, whether rare or never seen, are hashed into further features
 with a sign of their own, so that two rows gain from an item that both have and, on average, nothing from a collision.
-An item weighs log((1 + rows) / (1 + rows that have it)). Each row is then scaled to one length, so the distance of two
-rows depends only on the cosine of their sets.
+A rare item weighs more than a common one. Each row is then scaled to one length, so the distance of two rows depends
+only on the cosine of their sets.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -112,20 +113,21 @@ class SetBlock:
         return features + sparse.csr_array((np.ones(len(empty_rows), np.float32), cells), features.shape)
 
 
-def fit_set_blocks(profiles: dict[str, ItemCounts], other_variance: float) -> dict[str, SetBlock]:
+def fit_set_blocks(profiles: dict[str, ItemCounts], other_variance: float, of_files: bool) -> dict[str, SetBlock]:
     """A block for each set column. `other_variance` is that of all other features together."""
+    weigh = _steep_weights if of_files else _gentle_weights
     n_rows = max((profile.n_rows for profile in profiles.values()), default=0)
     room = min(max(_NAMED_PER_ROW * n_rows, _MIN_NAMED), MAX_NAMED_ITEMS)
     blocks: dict[str, SetBlock] = {}
     # The columns share the room equally, and what a small one leaves goes to the larger ones.
     for name in sorted(profiles, key=lambda name: (len(profiles[name].counts), name)):
         n_named = room // (len(profiles) - len(blocks))
-        blocks[name] = _fit_block(profiles[name], n_named, max(other_variance, _MIN_OTHER_VARIANCE))
+        blocks[name] = _fit_block(profiles[name], n_named, max(other_variance, _MIN_OTHER_VARIANCE), weigh)
         room -= len(blocks[name].items)
     return {name: blocks[name] for name in profiles}
 
 
-def _fit_block(profile: ItemCounts, n_named: int, other_variance: float) -> SetBlock:
+def _fit_block(profile: ItemCounts, n_named: int, other_variance: float, weigh: Callable[[Floats], Floats]) -> SetBlock:
     all_counts = np.minimum(np.fromiter(profile.counts.values(), np.float64), profile.n_rows)
     counts = all_counts[:n_named]
     is_complete = counts.sum() >= profile.n_items
@@ -137,17 +139,28 @@ def _fit_block(profile: ItemCounts, n_named: int, other_variance: float) -> SetB
     return SetBlock(
         source=profile.source,
         items=tuple(profile.counts)[: len(counts)],
-        item_weights=_item_weights(counts, profile.n_rows),
+        item_weights=weigh(_rarity(counts, profile.n_rows)).astype(np.float32),
         n_buckets=min(max(n_buckets, _MIN_BUCKETS), _MAX_BUCKETS),
-        rare_weight=float(_item_weights(rare_count, profile.n_rows)[0]),
+        rare_weight=float(weigh(_rarity(rare_count, profile.n_rows))[0]),
         length=_block_length(profile, all_counts, other_variance),
         is_opaque=profile.is_opaque,
         seen=profile.seen,
     )
 
 
-def _item_weights(counts: Floats, n_rows: int) -> Floats:
-    return np.maximum(np.log((1 + n_rows) / (1 + counts)), _MIN_ITEM_WEIGHT).astype(np.float32)
+def _rarity(counts: Floats, n_rows: int) -> Floats:
+    """The inverse document frequency of items that so many rows have."""
+    return np.log((1 + n_rows) / (1 + np.minimum(counts, n_rows)))
+
+
+def _gentle_weights(rarity: Floats) -> Floats:
+    """For any table. Where classes are large, rare items are mostly noise, and steeper weights let them decide."""
+    return np.sqrt(1 + rarity)
+
+
+def _steep_weights(rarity: Floats) -> Floats:
+    """For files. Their common items come from the compiler, and a family is known by a few rare ones."""
+    return np.maximum(rarity, _MIN_ITEM_WEIGHT)
 
 
 def _block_length(profile: ItemCounts, counts: Floats, other_variance: float) -> float:

@@ -245,6 +245,7 @@ def records(extractor, stated, n_rows=60):
 @dataclass(frozen=True)
 class GivenChunks(Part):
     chunks: tuple
+    stamps: tuple = ()
 
     def read(self, reading):
         return (FileChunk("the records", chunk) for chunk in self.chunks)

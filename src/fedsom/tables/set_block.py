@@ -150,7 +150,7 @@ def _fit_block(profile: ItemCounts, n_named: int, other_variance: float, weigh: 
 
 def _rarity(counts: Floats, n_rows: int) -> Floats:
     """The inverse document frequency of items that so many rows have."""
-    return np.log((1 + n_rows) / (1 + np.minimum(counts, n_rows)))
+    return np.asarray(np.log((1 + n_rows) / (1 + np.minimum(counts, n_rows))))
 
 
 def _gentle_weights(rarity: Floats) -> Floats:

@@ -47,12 +47,19 @@ def aligned(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A plain table."""
     lines = [list(header), *([shown(cell, 120) for cell in row] for row in rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
-    padded = ((cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)) for line in lines)
-    return "\n".join("  ".join(line).rstrip() for line in padded)
+    return "\n".join(_padded_line(line, widths) for line in lines)
+
+
+def _padded_line(cells: Sequence[str], widths: Sequence[int]) -> str:
+    padded = [cell + " " * (width - _width(cell)) for cell, width in zip(cells, widths, strict=True)]
+    return "  ".join(padded).rstrip()
 
 
 def _width(text: str) -> int:
-    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+    """In a terminal's cells, of which an East Asian character takes two."""
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
 
 
 class Printable:
@@ -74,8 +81,10 @@ def plain(value: Any) -> Any:
     """A result as what JSON can hold."""
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    value = value.toarray() if hasattr(value, "toarray") else value
-    value = value.tolist() if hasattr(value, "tolist") else value
+    if hasattr(value, "toarray"):
+        value = value.toarray()
+    if hasattr(value, "tolist"):
+        value = value.tolist()
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

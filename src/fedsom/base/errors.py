@@ -6,6 +6,10 @@ from collections.abc import Collection, Iterable
 from numbers import Integral
 from types import ModuleType
 
+_QUOTED_CHARACTERS = 80  # of a user's text, so that a message stays readable
+_COMPARED_CHARACTERS = 100  # the search for a likely name is quadratic in its length
+_COMPARED_NAMES = 5000
+
 
 class FedsomError(ValueError):
     """A mistake that the user can mend. The command line prints it without a traceback and exits 2."""
@@ -40,11 +44,12 @@ def check_count(name: str, value: object, low: int = 1, high: int = 2**31 - 1) -
 def listing(names: Iterable[object], most: int = 6) -> str:
     """The first few names, quoted, and how many more there are."""
     names = list(names)
-    shown = ", ".join(repr(str(name)[:80]) for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    quoted = ", ".join(repr(str(name)[:_QUOTED_CHARACTERS]) for name in names[:most])
+    return f"{quoted} and {len(names) - most:,} more" if len(names) > most else quoted
 
 
 def suggestion(wanted: str, names: Collection[str]) -> str:
     """A sentence that helps after a misspelt name."""
-    close = difflib.get_close_matches(wanted[:100], [name for name in names if len(name) < 100][:5000], n=1)
+    candidates = [name for name in names if len(name) < _COMPARED_CHARACTERS][:_COMPARED_NAMES]
+    close = difflib.get_close_matches(wanted[:_COMPARED_CHARACTERS], candidates, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"There are: {listing(names, 12)}."

@@ -10,6 +10,8 @@ from fedsom.base.errors import FedsomError
 from fedsom.base.files import atomic_write
 
 _UNSEEN_DIGIT = "4"
+_NEW_ONE_IN = 7  # of the other digits' images, kept out of the map to be placed on it
+_UNSEEN_ONE_IN = 3  # of the unseen digit's, so that they are a minority among the new images
 _HEADER = ",".join(["id", *(f"row{row}_col{column}" for row in range(8) for column in range(8)), "digit"])
 _FILES = ("digits.csv", "new.csv", "digits.fsom", "placed.csv", "digits.html")
 
@@ -17,7 +19,8 @@ _FILES = ("digits.csv", "new.csv", "digits.fsom", "placed.csv", "digits.html")
 def run_demo(folder: Path, run_command: Callable[[list[str]], object]) -> None:
     """Write the digits into `folder`, and show and run each command on them."""
     present = [name for name in _FILES if (folder / name).exists()]
-    if present and not (_FILES[0] in present and (folder / _FILES[0]).read_bytes().startswith(_HEADER.encode())):
+    is_earlier_demo = _FILES[0] in present and (folder / _FILES[0]).read_bytes().startswith(_HEADER.encode())
+    if present and not is_earlier_demo:
         raise FedsomError(f"{folder / present[0]} is in use. Name a new folder for the demo: fedsom demo -o FOLDER")
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -47,12 +50,15 @@ def _write_digits(known: Path, new: Path) -> None:
     """The data (Alpaydin and Kaynak, UCI) is read from scikit-learn's folder: importing it would double the wait."""
     spec = importlib.util.find_spec("sklearn")
     assert spec is not None and spec.origin is not None  # noqa: PT018
-    lines = gzip.decompress((Path(spec.origin).parent / "datasets/data/digits.csv.gz").read_bytes()).decode().split()
+    source = Path(spec.origin).parent / "datasets/data/digits.csv.gz"
+    lines = gzip.decompress(source.read_bytes()).decode().split()
     parts = {known: [_HEADER], new: [_HEADER]}
     for number, line in enumerate(lines):
-        unseen = line.rpartition(",")[2] == _UNSEEN_DIGIT
-        if not unseen or number % 3 == 0:
-            parts[new if unseen or number % 7 == 0 else known].append(f"img{number:04},{line}")
+        row = f"img{number:04},{line}"
+        if line.rpartition(",")[2] != _UNSEEN_DIGIT:
+            parts[new if number % _NEW_ONE_IN == 0 else known].append(row)
+        elif number % _UNSEEN_ONE_IN == 0:
+            parts[new].append(row)
     for path, part in parts.items():
         with atomic_write(path) as file:
             file.write("\n".join([*part, ""]).encode())

@@ -54,11 +54,14 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
 
 
 def those_set(**options: Any) -> dict[str, Any]:
+    """The options that were given."""
     return {name: value for name, value in options.items() if value is not None}
 
 
 def map_options(shape: str | None, clusters: str | None, seed: int | None) -> dict[str, Any]:
-    return those_set(shape=shape, n_clusters=clusters and count_or_auto(clusters, "--clusters"), random_state=seed)
+    """The flags that shape a map, as the parameters of `Atlas`."""
+    n_clusters = None if clusters is None else count_or_auto(clusters, "--clusters")
+    return those_set(shape=shape, n_clusters=n_clusters, random_state=seed)
 
 
 def count_or_auto(text: str, name: str) -> int | str:

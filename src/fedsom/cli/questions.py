@@ -1,5 +1,6 @@
 """Commands that put a question to a saved map."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -53,14 +54,17 @@ def neighbors(
     from fedsom.cli.rows import print_json, print_table, write_csv
     from fedsom.query.neighbors import find_neighbors
 
-    check_outputs([output], [map_file, Path(what[:4000]), Path(what.rpartition("#")[0][:4000])])
+    possible_files = [what, what.rpartition("#")[0]]  # FILE, or FILE#ID
+    check_outputs([output], [map_file, *(Path(name) for name in possible_files if os.path.exists(name))])  # noqa: PTH110
     found = find_neighbors(open_map(map_file), what, k, radius, other_label, show or ())
     if output is not None:
         write_csv([found], output)
     if as_json:
         print_json({}, "neighbors", [found])
     elif output is None:
-        print_table({name: column for name, column in found.items() if name != "query" or len(set(column)) > 1})
+        if len(set(found["query"])) == 1:
+            del found["query"]
+        print_table(found)
 
 
 def explain(

@@ -20,6 +20,7 @@ class _Notes(logging.Handler):
 
 @contextmanager
 def reporting() -> Iterator[None]:
+    """Within this block, show notes and progress on stderr."""
     with showing_notes(_Notes()), showing_progress(_Bars()):
         yield
 
@@ -34,15 +35,10 @@ class _Bars:
         if not sys.stderr.isatty():
             yield lambda _: None
             return
-        from rich import console, progress
-
         if self.bars is None:
-            count = progress.TaskProgressColumn(text_format_no_percentage="{task.completed:,.0f}")
-            columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn(), count
-            display = {"console": console.Console(stderr=True), "transient": True, "redirect_stdout": False}
-            self.bars = progress.Progress(*columns, progress.TimeElapsedColumn(), **display)  # type: ignore[arg-type]
-            self.bars.start()
-        bars, task = self.bars, self.bars.add_task(printable(description, 60), total=total)
+            self.bars = _start_display()
+        bars = self.bars
+        task = bars.add_task(printable(description, 60), total=total)
         try:
             yield lambda steps: bars.advance(task, steps)
         finally:
@@ -52,5 +48,22 @@ class _Bars:
                 self.bars = None
 
 
+def _start_display() -> Any:
+    from rich import console, progress
+
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(text_format_no_percentage="{task.completed:,.0f}"),
+        progress.TimeElapsedColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    bars.start()
+    return bars
+
+
 def answer(result: object, as_json: bool) -> None:
+    """Print a command's result."""
     print(json.dumps(plain(result), allow_nan=False) if as_json else result)

@@ -18,8 +18,8 @@ from fedsom.tables.table import Table, as_table
 
 MAX_NODES = 40_000  # the hierarchy, the paths and the explorer all hold something for each node
 MAX_WEIGHTS = 30_000_000  # nodes x encoded columns; training holds several copies of them in float64
-_MAX_SITES = 100_000
-_MAX_AUTOMATIC_SIDE = 30
+_MAX_SITES = 100_000  # each is trained in turn, so more is surely a mistake
+_MAX_AUTOMATIC_SIDE = 30  # by the number of rows alone; the map stage makes it larger where the groups ask for it
 _OPTION_TABLES = ("encoder_options", "map_options", "site_options")
 
 

@@ -36,6 +36,11 @@ def records(n_rows, rng):
     return sparse.csr_array(sparse.hstack([sets(n_rows, rng, 99), amounts(n_rows, rng, 5), sets(n_rows, rng, 50)]))
 
 
+def long_records(n_rows, rng):
+    """So many values that their sketches are stored too."""
+    return sparse.csr_array(sparse.hstack([amounts(n_rows, rng, 250), 4 * sets(n_rows, rng)]))
+
+
 def build(rows, ends=PART_ENDS):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(index_module, "_MAX_FLAT_ROWS", 0)
@@ -43,7 +48,7 @@ def build(rows, ends=PART_ENDS):
     return NeighborIndex.joined(parts)
 
 
-@pytest.fixture(scope="module", params=[amounts, sets, records])
+@pytest.fixture(scope="module", params=[amounts, sets, records, long_records])
 def case(request):
     """Rows, their index as read back from a file, new queries, and all squared distances."""
     rng = np.random.default_rng(1)

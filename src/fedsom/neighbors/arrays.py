@@ -115,9 +115,13 @@ class Frame(NamedTuple):
         extent = max((references.max(axis=0) - centre).max(), (centre - references.min(axis=0)).max())
         return cls(centre, unit_scale(extent or np.abs(centre).max()))
 
+    @property
+    def is_identity(self) -> bool:
+        return self.scale == 1 and not self.centre.any()
+
     def apply(self, rows: Array) -> Floats:
         """`(rows - centre) * scale`, as float32."""
-        if self.scale == 1 and not self.centre.any():
+        if self.is_identity:
             return singles(rows)
         moved = np.empty(rows.shape, np.float32)
         with np.errstate(over="ignore", invalid="ignore"):  # `check_distances` reports both

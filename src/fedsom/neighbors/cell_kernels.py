@@ -42,15 +42,15 @@ def radius_of(heaps: Array, row: Any, width: int) -> Any:
 
 
 @inline
-def measure_pair(tiles: Array, number: int, other: int, rows: Array, group: Any, into: Array, start: int) -> None:
-    """Squared distances from four rows to two tiles, as eight vectors from `into[start]` on: two for each row."""
+def measure_pair(tiles: Array, number: int, other: int, rows: Array, group: Any, into: Array) -> None:
+    """Squared distances from four rows to two tiles, as the eight vectors of `into`: two for each row."""
     i, j, k, m = group
     left, right = tiles[number], tiles[other]
     a = b = c = d = e = f = g = h = repeat(np.float32(0))
-    for column in range(rows.shape[1]):
+    for column in range(tiles.shape[1]):
         x, y = load(left, column), load(right, column)
-        prefetch(right, rows.shape[1] + 2 * column)
-        prefetch(right, rows.shape[1] + 2 * column + 1)
+        prefetch(right, tiles.shape[1] + 2 * column)
+        prefetch(right, tiles.shape[1] + 2 * column + 1)
         value = repeat(rows[i, column])
         a, b = add_squared_gap(a, x, value), add_squared_gap(b, y, value)
         value = repeat(rows[j, column])
@@ -59,14 +59,14 @@ def measure_pair(tiles: Array, number: int, other: int, rows: Array, group: Any,
         e, f = add_squared_gap(e, x, value), add_squared_gap(f, y, value)
         value = repeat(rows[m, column])
         g, h = add_squared_gap(g, x, value), add_squared_gap(h, y, value)
-    store(into, start, a)
-    store(into, start + 1, b)
-    store(into, start + 2, c)
-    store(into, start + 3, d)
-    store(into, start + 4, e)
-    store(into, start + 5, f)
-    store(into, start + 6, g)
-    store(into, start + 7, h)
+    store(into, 0, a)
+    store(into, 1, b)
+    store(into, 2, c)
+    store(into, 3, d)
+    store(into, 4, e)
+    store(into, 5, f)
+    store(into, 6, g)
+    store(into, 7, h)
 
 
 @inline
@@ -85,7 +85,7 @@ def measure_centres(points: Array, rows: Array, centre_tiles: Array, distances: 
         group = group_from(rows, first, last)
         for number in range(0, last_tile + 1, 2):
             other = min(number + 1, last_tile)
-            measure_pair(centre_tiles, number, other, points, group, found, 0)
+            measure_pair(centre_tiles, number, other, points, group, found)
             for place in range(min(GROUP, last + 1 - first)):
                 store(distances[first + place], number, load(found, 2 * place))
                 store(distances[first + place], other, load(found, 2 * place + 1))
@@ -173,7 +173,7 @@ def scan_dense(rows: Array, visits: Any, layout: Any, tiles: Array, tile_radii: 
             left = open_lanes(names, number, layout.n_rows, layout.allowed)
             right = open_lanes(names, other, layout.n_rows, layout.allowed) if other > number else 0
             for first in range(0, count if left | right else 0, GROUP):
-                measure_pair(tiles, number, other, rows, group_from(visitors, first, count - 1), found, 0)
+                measure_pair(tiles, number, other, rows, group_from(visitors, first, count - 1), found)
                 for place in range(min(GROUP, count - first)):
                     row = np.uint64(visitors[first + place])
                     for side in range(2):

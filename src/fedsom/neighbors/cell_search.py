@@ -80,7 +80,7 @@ class CellPart(Protocol):
 
     def take(self, at: Indices) -> Matrix: ...
 
-    def scanner(self, queries: Matrix) -> Scanner: ...
+    def scanner(self, queries: Matrix, exact: bool) -> Scanner: ...
 
 
 class Target(NamedTuple):
@@ -124,7 +124,7 @@ def _blocks_by_home(homes: Indices) -> list[Indices]:
 
 def _look_at_home(target: Target, queries: Matrix, heaps: Heaps) -> Indices:
     """Offer each query the rows of its own cell, and return that cell."""
-    scanner = target.part.scanner(queries)
+    scanner = target.part.scanner(queries, exact=target.reach is None)
     layout = target.layout
     if len(target.part.cells) > 1:
         homes = nearest_centres(scanner.points, target.part.cells.centres).positions[:, 0]
@@ -144,7 +144,7 @@ def _look_around(target: Target, queries: Matrix, homes: Indices, heaps: Heaps) 
     from fedsom.neighbors.cell_kernels import choose_cells, measure_centres
 
     cells = target.part.cells
-    scanner = target.part.scanner(queries)
+    scanner = target.part.scanner(queries, exact=target.reach is None)
     layout = target.layout
     centre_tiles = cells.centre_tiles
     exact_reach = 1.0 if target.part.keeps_distances else np.inf

@@ -59,7 +59,7 @@ class DensePart:
         over_blocks(copy, len(at), _FETCH_WORK * self.shape[1], _TAKEN_ROWS)
         return rows
 
-    def scanner(self, queries: Matrix) -> Scanner:
+    def scanner(self, queries: Matrix, exact: bool) -> Scanner:
         from fedsom.neighbors.cell_kernels import scan_dense
 
         points = singles(dense(queries))

@@ -91,22 +91,22 @@ class FlatPart:
         return self.query(queries, 1, None)
 
     def _search_tiles(self, tiles: DensePart, queries: Array, k: int, allowed: Mask | None) -> Neighbors:
-        frame = self._frame
+        frame = self.frame
         targets = [Target(tiles, allowed=allowed)]
         answers = [search_cells(targets, frame.apply(queries[at]), k) for at in blocks(queries, _BLOCK_VALUES)]
         return frame.unscale(Neighbors.stacked(answers))
 
     @cached_property
-    def _frame(self) -> Frame:
+    def frame(self) -> Frame:
         return Frame.of(dense(self.rows))
 
     @cached_property
     def _plain_tiles(self) -> DensePart:
-        return DensePart.arrange(self._frame.apply(dense(self.rows)), 1)
+        return DensePart.arrange(self.frame.apply(dense(self.rows)), 1)
 
     @cached_property
     def _sorted_tiles(self) -> DensePart:
-        return DensePart.arrange(self._frame.apply(dense(self.rows)), cell_count(self.shape[0]))
+        return DensePart.arrange(self.frame.apply(dense(self.rows)), cell_count(self.shape[0]))
 
     @cached_property
     def _screen(self) -> "Screen":

@@ -3,21 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from fedsom.base.archive import expect
 from fedsom.base.errors import FedsomError
 from fedsom.base.mapped import release_pages
-from fedsom.base.matrices import Indices, Mask, Matrix, blocks, check_finite, dense, stack
+from fedsom.base.matrices import Array, Indices, Mask, Matrix, blocks, check_finite, dense, stack
 from fedsom.neighbors.arrays import Frame, Neighbors, check_distances
 from fedsom.neighbors.cell_search import Target, search_cells
 from fedsom.neighbors.cells import cell_count
 from fedsom.neighbors.dense_part import DensePart
+from fedsom.neighbors.device import torch_device
 from fedsom.neighbors.flat_part import FlatPart
 from fedsom.neighbors.reach import graph_reach, reach_at
 from fedsom.neighbors.sparse_part import SparsePart
+
+if TYPE_CHECKING:
+    from fedsom.neighbors.torch_search import DeviceBlocks
 
 __all__ = ["FlatPart", "NeighborIndex", "Neighbors"]
 
@@ -43,6 +47,10 @@ class NeighborIndex:
     def __post_init__(self) -> None:
         expect(len({part.shape[1] for part in self.parts}) == 1, "parts of one width")
         expect(sum(part.shape[0] for part in self.parts) <= _MAX_ROWS, f"at most {_MAX_ROWS:,} rows")
+
+    def __getstate__(self) -> dict[str, object]:
+        """What lies on a device stays behind."""
+        return {"parts": self.parts}
 
     @classmethod
     def build(cls, rows: Matrix) -> "NeighborIndex":
@@ -110,6 +118,8 @@ class NeighborIndex:
         k = min(k, len(self) if allowed is None else int(np.count_nonzero(allowed)))
         if not queries.shape[0] * k:
             return Neighbors.blank(queries.shape[0], k)
+        if device := self._device_for(queries):
+            return self._query_on(device, dense(queries), k, allowed)
 
         answers = self._query_flat_parts(queries, k, allowed, exact)
         if targets := self._cell_targets(k, allowed, exact):
@@ -131,6 +141,8 @@ class NeighborIndex:
         if len(self.parts) > 1 or not isinstance(part, FlatPart) or not queries.shape[0] * len(self):
             return self.query(queries, 1, exact=not rough)
         self._check_width(queries)
+        if device := self._device_for(queries):
+            return self._query_on(device, dense(queries), 1, None, rough)
         nearest = part.best_match(queries, rough, in_parts)
         check_distances(queries, nearest.squared_distances)
         return nearest
@@ -139,8 +151,9 @@ class NeighborIndex:
     def query_among(cls, rows: Matrix, k: int, seed: int = 0) -> Neighbors:
         """Each row's `k` nearest of the same rows, itself included. A large table finds about 97% of them."""
         n_rows, width = rows.shape
-        if n_rows <= _MAX_EXACT_GRAPH:
-            return cls.over(rows).query(rows, k)
+        whole = cls.over(rows)
+        if n_rows <= _MAX_EXACT_GRAPH or whole._device_for(rows):
+            return whole.query(rows, k)
         check_finite(rows)
         if not isinstance(rows, np.ndarray) and n_rows * width > _MAX_DENSE_VALUES:
             return cls.build(rows).query(rows, k, exact=False)
@@ -157,6 +170,30 @@ class NeighborIndex:
     def _check_width(self, queries: Matrix) -> None:
         if queries.shape[1] != self.shape[1]:
             raise FedsomError(f"Expected rows of {self.shape[1]} columns; got {queries.shape[1]}.")
+
+    def _device_for(self, queries: Matrix) -> str | None:
+        """The torch device in use, if it suits this search. Sparse rows gain more by passing over their zeros."""
+        device = torch_device()
+        if device is None or not isinstance(queries, np.ndarray):
+            return None
+        no_rows = np.zeros(0, np.int64)
+        return device if all(isinstance(part.take(no_rows), np.ndarray) for part in self.parts) else None
+
+    @cached_property
+    def _on_devices(self) -> "dict[str, DeviceBlocks]":
+        return {}
+
+    def _query_on(self, device: str, queries: Array, k: int, allowed: Mask | None, rough: bool = False) -> Neighbors:
+        from fedsom.neighbors.torch_search import DeviceBlocks, search_blocks
+
+        if device not in self._on_devices:
+            same_rows = NeighborIndex(self.parts)  # not `self`, as a cycle would hold the device's memory for longer
+            self._on_devices[device] = DeviceBlocks(lambda at: dense(same_rows[at]), self.shape, device)
+        first = self.parts[0]
+        frame = first.frame if isinstance(first, FlatPart) else Frame(np.zeros(self.shape[1]), 1.0)
+        nearest = search_blocks(self._on_devices[device], frame, queries, k, allowed, rough)
+        check_distances(queries, nearest.squared_distances)
+        return nearest
 
     def _parts_with_masks(self, allowed: Mask | None) -> list[tuple[Part, int, Mask | None]]:
         """Each part that has an allowed row, the number of rows before it, and its share of the mask."""

@@ -1,8 +1,9 @@
 """The compiled loops of the search through cells of sparse rows.
 
-A row is split into its *amounts*, in the columns that many rows fill, and its *items*. Amounts are measured as dense
-rows are. That is a lower bound, so the items of most rows are never read. For the others, sixteen queries lie in the
-lanes of a table with a line for each of their items, and each item of the row costs one multiplication for all.
+A row is split into its *amounts*, in the columns that many rows fill, and its *items*. An inexact search first
+passes by the rows whose short sketch is far off. Amounts are measured as dense rows are, and give a lower bound, so the
+items of most rows are never read. For the others, sixteen queries lie in the lanes of a table with a line for each of
+their items, and each item of the row costs one multiplication for all.
 """
 
 from typing import Any
@@ -19,6 +20,8 @@ from fedsom.neighbors.simd import add, first_lane, lanes_at_most, load, repeat, 
 # Dot products cancel. Items nearer than this share of their squared lengths are measured again, by differences.
 _CANCELLED = np.float32(0.05)
 _ROUNDING = np.float32(1e-4)  # of those lengths: more than rounding can add
+# A sketch doubles a squared distance if two values that differ share its column, and more than that very rarely.
+_STRETCH = np.float32(2.1)
 
 
 @kernel
@@ -42,16 +45,16 @@ def split_rows(rows: Any, amount_columns: Array, amounts: Array, items: Any, len
 
 
 @kernel
-def sketch_items(items: Any, first: int, points: Array) -> None:
-    """Add each item, with a sign, into one of the columns of `points` from `first` on. Stored cells rest on this."""
-    n_buckets = np.uint64(points.shape[1] - first)
-    for row in range(points.shape[0]):
-        for cell in range(items.starts[row], items.starts[row + 1]):
-            bits = (np.uint64(items.columns[cell]) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+def sketch_rows(rows: Any, sketches: Array) -> None:
+    """Add each value, with a sign, into one column of `sketches`, which arrives as zeros. Stored parts rest on this."""
+    n_buckets = np.uint64(sketches.shape[1])
+    for row in range(sketches.shape[0]):
+        for cell in range(rows.starts[row], rows.starts[row + 1]):
+            bits = (np.uint64(rows.columns[cell]) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
             bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-            bucket = np.int64((bits >> np.uint64(32)) * n_buckets >> np.uint64(32))
+            bucket = (bits >> np.uint64(32)) * n_buckets >> np.uint64(32)
             sign = np.float32(1) - np.float32(bits >> np.uint64(30) & np.uint64(2))
-            points[row, first + bucket] += sign * items.values[cell]
+            sketches[row, bucket] += sign * np.float32(rows.values[cell])
 
 
 @inline
@@ -132,29 +135,32 @@ def _item_differences(own: Any, row: Any, items: Any, slot: Any) -> Any:
     return np.float32(total)
 
 
+@inline
+def _within(found: Array, place: int, bound: Any) -> int:
+    """A bit for each row of a pair of tiles that `measure_pair` found within `bound` of one query."""
+    limit = repeat(bound)
+    near: int = lanes_at_most(load(found, 2 * place), limit) | lanes_at_most(load(found, 2 * place + 1), limit) << LANES
+    return near
+
+
 @kernel
-def scan_sparse(
-    amounts: Array,
-    own: Any,
-    own_lengths: Array,
-    visits: Any,
-    layout: Any,
-    tiles: Array,
-    items: Any,
-    lengths: Array,
-    line_of: Array,
-    table: Array,
-    heaps: Array,
-) -> None:
-    """As `scan_dense`. `line_of` has a zero for each column, and `table` room for the items of 16 queries."""
+def scan_sparse(own: Any, visits: Any, layout: Any, stored: Any, line_of: Array, table: Array, heaps: Array) -> None:
+    """As `scan_dense`, for `SplitRows` against the same in tiles. Sketches of no columns rule nothing out.
+
+    `line_of` has a zero for each column, and `table` room for the items of 16 queries.
+    """
+    amounts, own_items, own_lengths, own_sketches = own
+    tiles, items, lengths, sketches = stored
     names, everyone = layout.names, np.empty(visits.rows.shape[0], np.int64)
-    found, work = np.zeros((2 * LANES, LANES), np.float32), np.zeros((4, LANES), np.float32)
-    bounds, own_part, partial, products = 0, 1, 2, 3  # the lines of `work`, with a lane for each visitor
+    found, work = np.empty((2 * GROUP, LANES), np.float32), np.zeros((3, LANES), np.float32)
+    bounds, own_part, products = 0, 1, 2  # the lines of `work`, with a lane for each visitor
+    partial, wanted_by = np.zeros((2 * LANES, LANES), np.float32), np.zeros(2 * LANES, np.int64)  # for each member
+    picked, picked_lanes, picked_near = np.empty(LANES, np.int64), np.empty(LANES, np.int64), np.empty(LANES, np.int64)
     store(table, 0, repeat(np.float32(0)))
     done = 0
     while done < visits.cells.shape[0]:
         start, stop = layout.starts[visits.cells[done]], layout.starts[visits.cells[done] + 1]
-        done, n_visitors, _ = gather_visitors(visits, done, heaps, amounts.shape[1], everyone)
+        done, n_visitors, _ = gather_visitors(visits, done, heaps, own_sketches.shape[1], everyone)
         for begin in range(0, n_visitors, LANES):
             count, is_laid = min(LANES, n_visitors - begin), False
             visitors = everyone[begin : begin + count]
@@ -165,35 +171,45 @@ def scan_sparse(
                 members = open_lanes(names, number, layout.n_rows, layout.allowed)
                 if other > number:
                     members |= open_lanes(names, other, layout.n_rows, layout.allowed) << LANES
+
+                n_picked = 0
                 for first in range(0, count if members else 0, GROUP):
-                    measure_pair(
-                        tiles, number, other, amounts, group_from(visitors, first, count - 1), found, 2 * first
-                    )
+                    measure_pair(sketches, number, other, own_sketches, group_from(visitors, first, count - 1), found)
+                    for lane in range(first, min(first + GROUP, count)):
+                        near = members & _within(found, lane - first, _STRETCH * work[bounds, lane])
+                        picked[n_picked], picked_lanes[n_picked], picked_near[n_picked] = visitors[lane], lane, near
+                        n_picked += near != 0
+
+                members = 0
+                for first in range(0, n_picked, GROUP):
+                    measure_pair(tiles, number, other, amounts, group_from(picked, first, n_picked - 1), found)
+                    for place in range(min(GROUP, n_picked - first)):
+                        lane = picked_lanes[first + place]
+                        near = picked_near[first + place] & _within(found, place, work[bounds, lane])
+                        members |= near
+                        while near:
+                            member, near = first_lane(near), near & (near - 1)
+                            partial[member, lane] = found[2 * place + member // LANES, member % LANES]
+                            wanted_by[member] |= 1 << lane
+
+                if members and not is_laid:
+                    _lay_table(own_items, visitors, line_of, table)
+                    is_laid = True
                 while members:
-                    member, members = first_lane(members), members & (members - 1)
-                    side, place, slot = member // LANES, member % LANES, number * LANES + member
-                    for lane in range(LANES):
-                        work[partial, lane] = found[2 * lane + side, place]
-                    lanes = lanes_at_most(load(work, partial), load(work, bounds)) & ((1 << count) - 1)
-                    if not lanes:
-                        continue
-                    if not is_laid:
-                        _lay_table(own, visitors, line_of, table)
-                        is_laid = True
+                    at, members = first_lane(members), members & (members - 1)
+                    slot, lanes, wanted_by[at] = number * LANES + at, wanted_by[at], 0
                     minus_dots = _minus_products(items, slot, line_of, table)
                     both, doubled = add(load(work, own_part), repeat(lengths[slot])), add(minus_dots, minus_dots)
-                    lowest = subtract_product(
-                        add(load(work, partial), doubled), both, repeat(_ROUNDING - np.float32(1))
-                    )
+                    lowest = subtract_product(add(load(partial, at), doubled), both, repeat(_ROUNDING - np.float32(1)))
                     lanes &= lanes_at_most(lowest, load(work, bounds))
                     store(work, products, add(both, doubled))
                     while lanes:
                         lane, lanes = first_lane(lanes), lanes & (lanes - 1)
                         row, rest = visitors[lane], work[products, lane]
                         if not rest > _CANCELLED * (work[own_part, lane] + lengths[slot]):
-                            rest = _item_differences(own, row, items, slot)
-                        offer(heaps, row, work[partial, lane] + rest, layout.offset + names[number + side, place])
+                            rest = _item_differences(own_items, row, items, slot)
+                        offer(heaps, row, partial[at, lane] + rest, layout.offset + names[slot // LANES, slot % LANES])
                         work[bounds, lane] = farthest(heaps, row)
             for lane in range(count if is_laid else 0):
-                for cell in range(own.starts[visitors[lane]], own.starts[visitors[lane] + 1]):
-                    line_of[np.uint64(own.columns[cell])] = 0
+                for cell in range(own_items.starts[visitors[lane]], own_items.starts[visitors[lane] + 1]):
+                    line_of[np.uint64(own_items.columns[cell])] = 0

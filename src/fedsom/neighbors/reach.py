@@ -12,6 +12,7 @@ _TRIAL_NEIGHBORS = 16
 _TRIAL_RECALL = 0.996  # leaves a margin to 99% for the error of the sample, and for queries unlike the rows
 _NEAR_COPY = 0.5  # a neighbour within this share of a row's distance to its centre is its near copy
 _MIN_REACH = 0.2  # rows in well parted cells need less, but a query between them does not
+_MIN_SKETCH_REACH = 0.45  # a query of a new family may share just a few items with its nearest, which a sketch blurs
 _REACH_GROWTH = 0.125  # farther neighbours lie more squarely behind their walls, by about this power of their rank
 _GRAPH_RECALL = 0.97  # the neighbours beyond this share cost more to find than they change a layout
 
@@ -31,7 +32,7 @@ class _Trial(NamedTuple):
         rows = part.take(chosen)
         positions, squared = search_cells([Target(part)], rows, min(k + 1, n_rows))
         own_centres = part.cells.centres[part.cells.homes_of(chosen)]
-        return cls(part.scanner(rows).points, own_centres, positions[:, 1:], np.sqrt(squared[:, 1:]))
+        return cls(part.scanner(rows, exact=True).points, own_centres, positions[:, 1:], np.sqrt(squared[:, 1:]))
 
     def wall_shares(self, part: CellPart, neighbors: Indices, radii: Floats) -> Floats:
         """The distance to the wall behind which each neighbour lies, as a share of `radii`; 0 within one cell."""
@@ -64,7 +65,8 @@ def needed_reach(part: CellPart) -> float:
     neighbors = np.take_along_axis(trial.neighbors, ranks, axis=1)
     distances = np.take_along_axis(trial.distances, ranks, axis=1)
     shares = trial.wall_shares(part, neighbors, distances)[was_reached]
-    return max(float(np.quantile(shares, _TRIAL_RECALL)), _MIN_REACH) if len(shares) else 1.0
+    floor = _MIN_REACH if part.keeps_distances else _MIN_SKETCH_REACH
+    return max(float(np.quantile(shares, _TRIAL_RECALL)), floor) if len(shares) else 1.0
 
 
 def reach_at(part: CellPart, k: int, allowed: Mask | None) -> float:

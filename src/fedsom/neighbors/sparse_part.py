@@ -1,7 +1,7 @@
 """Sparse rows, kept cell by cell: their amounts in tiles, and their items in lists.
 
-Cells are drawn among short dense points, which hold a row's amounts and a sketch of its items. That steers an inexact
-search. It proves nothing about true distances, so an exact search visits every cell.
+Cells are drawn among sketches: short dense rows, into whose columns the values are hashed. They steer an inexact
+search. They prove nothing about true distances, so an exact search visits every cell.
 """
 
 from dataclasses import dataclass, replace
@@ -12,43 +12,54 @@ from scipy import sparse
 
 from fedsom.base.archive import expect, expect_indices
 from fedsom.base.matrices import Floats, Indices, Matrix, blocks
+from fedsom.base.threads import over_blocks
 from fedsom.neighbors.arrays import LANES, Heaps, SparseRows, aligned_empty, canonical, read_only, sparse_rows
 from fedsom.neighbors.cell_search import Layout, Scanner, Visits
 from fedsom.neighbors.cells import Cells, cell_count, expect_array, refuse_damage, sort_into_cells, tiled
 from fedsom.neighbors.reach import needed_reach
 
 _AMOUNT_FILL = 1 / 3  # a column this full is far faster dense, and at most 1.5 times as large as in a CSR matrix
-_SKETCH_WIDTH = 128  # keeps the items' part of a squared distance to within about an eighth
+_SKETCH_WIDTH = 128  # keeps a squared distance to within about an eighth
+_MIN_VALUES_FOR_SKETCH = 2 * _SKETCH_WIDTH  # a row with fewer is as quick to measure as its sketch, and hardly larger
+_HASH_WORK = 50  # hashing a value takes as long as this many multiplications in vectors
 _SHORT_WIDTH = 2**16  # up to this width a column's number is stored in two bytes
 _MAX_WIDTH = 2**31
 
 
 class SplitRows(NamedTuple):
+    """Rows as `scan_sparse` takes them. For stored rows, the amounts and sketches are in tiles."""
+
     amounts: Floats  # (rows, amount columns) float32
     items: SparseRows
     item_lengths: Floats  # (rows,) squared
+    sketches: Floats  # (rows, sketch width) float32
 
-    @classmethod
-    def of(cls, rows: sparse.csr_array, amount_columns: Indices) -> "SplitRows":
-        """From rows whose columns rise."""
-        from fedsom.neighbors.item_kernels import split_rows
 
-        n_rows = rows.shape[0]
-        amounts = np.zeros((n_rows, len(amount_columns)), np.float32)
-        items = _room_for(n_rows, rows.nnz)
-        lengths = np.empty(n_rows, np.float32)
-        split_rows(sparse_rows(rows), read_only(amount_columns), amounts, items, lengths)
-        return cls(read_only(amounts), SparseRows(*map(read_only, _trim(items))), read_only(lengths))
+def _split(rows: SparseRows, amount_columns: Indices, sketch_width: int) -> SplitRows:
+    """From rows whose columns rise."""
+    from fedsom.neighbors.item_kernels import split_rows
 
-    def points(self, width: int) -> Floats:
-        """The amounts, and then a sketch of the items, in `width` columns."""
-        from fedsom.neighbors.item_kernels import sketch_items
+    n_rows = len(rows.starts) - 1
+    amounts = np.zeros((n_rows, len(amount_columns)), np.float32)
+    items = _room_for(n_rows, len(rows.values))
+    lengths = np.empty(n_rows, np.float32)
+    split_rows(rows, read_only(amount_columns), amounts, items, lengths)
+    items = SparseRows(*map(read_only, _trim(items)))
+    return SplitRows(read_only(amounts), items, read_only(lengths), _sketch(rows, sketch_width))
 
-        n_rows, n_amounts = self.amounts.shape
-        points = np.zeros((n_rows, width), np.float32)
-        points[:, :n_amounts] = self.amounts
-        sketch_items(self.items, n_amounts, points)
-        return read_only(points)
+
+def _sketch(rows: SparseRows, width: int) -> Floats:
+    """Short dense rows whose distances are about those of the sparse ones."""
+    from fedsom.neighbors.item_kernels import sketch_rows
+
+    sketches = np.zeros((len(rows.starts) - 1, width), np.float32)
+
+    def fill(at: slice) -> None:
+        sketch_rows(rows._replace(starts=rows.starts[at.start : at.stop + 1]), sketches[at])
+
+    if sketches.size:
+        over_blocks(fill, len(sketches), _HASH_WORK * len(rows.values) / len(sketches))
+    return read_only(sketches)
 
 
 def _room_for(n_rows: int, n_cells: int) -> SparseRows:
@@ -86,6 +97,7 @@ class SparsePart:
     item_columns: Indices  # (items,) rising within a slot
     item_values: Floats  # (items,) float32
     item_lengths: Floats  # (slots,) squared
+    sketches: Floats  # (tiles, sketch width or 0, LANES) float32
 
     keeps_distances = False
 
@@ -94,7 +106,8 @@ class SparsePart:
         expect(0 < self.width < _MAX_WIDTH, "a sane width")
         expect_array(self.amount_columns, np.int32, (None,), "columns of amounts")
         expect_indices(self.amount_columns, self.width, "columns of amounts")
-        expect(len(self.amount_columns) < self.cells.centres.shape[1], "centres with room for a sketch")
+        expect_array(self.sketches, np.float32, (n_slots // LANES, None, LANES), "sketches")
+        expect(self.sketches.shape[1] in (0, self.cells.centres.shape[1]), "sketches as wide as the centres")
         expect_array(self.tiles, np.float32, (n_slots // LANES, len(self.amount_columns), LANES), "tiles")
         expect_array(self.item_starts, np.int64, (n_slots + 1,), "starts of items")
         expect_array(self.item_columns, _column_type(self.width), (None,), "columns of items")
@@ -108,11 +121,14 @@ class SparsePart:
         n_rows, width = rows.shape
         amount_columns = np.flatnonzero(column_counts(rows) >= _AMOUNT_FILL * n_rows).astype(np.int32)
 
-        def points_at(at: slice | Indices) -> Floats:
-            return SplitRows.of(rows[at], amount_columns).points(len(amount_columns) + _SKETCH_WIDTH)
+        def sketches_at(at: slice | Indices) -> Floats:
+            chosen = sparse_rows(rows, at) if isinstance(at, slice) else sparse_rows(rows[at])
+            return _sketch(chosen, _SKETCH_WIDTH)
 
-        cells = sort_into_cells(points_at, n_rows, n_cells).cells
-        amounts, items, item_lengths = SplitRows.of(rows, amount_columns)
+        cells = sort_into_cells(sketches_at, n_rows, n_cells).cells
+        keeps_sketches = n_cells > 1 and rows.nnz >= _MIN_VALUES_FOR_SKETCH * n_rows
+        kept_width = _SKETCH_WIDTH if keeps_sketches else 0
+        amounts, items, item_lengths, sketches = _split(sparse_rows(rows), amount_columns, kept_width)
 
         names = cells.names.reshape(-1)
         is_filled = names >= 0
@@ -128,6 +144,7 @@ class SparsePart:
             item_columns=by_slot.indices.astype(_column_type(width)),
             item_values=by_slot.data,
             item_lengths=item_lengths[names],
+            sketches=tiled(sketches, cells.names),
         )
 
     @classmethod
@@ -163,19 +180,20 @@ class SparsePart:
             row_starts = row_starts.astype(np.int32)
         return sparse.csr_array((values, columns, row_starts), shape=(len(at), self.width))
 
-    def scanner(self, queries: Matrix) -> Scanner:
+    def scanner(self, queries: Matrix, exact: bool) -> Scanner:
         from fedsom.neighbors.item_kernels import scan_sparse
 
-        own = SplitRows.of(canonical(queries), self.amount_columns)
-        stored = (read_only(self.tiles), self._items, read_only(self.item_lengths))
+        own = _split(sparse_rows(canonical(queries)), self.amount_columns, self.cells.centres.shape[1])
+        sketches = self.sketches[:, :0] if exact else self.sketches
+        stored = SplitRows(read_only(self.tiles), self._items, read_only(self.item_lengths), read_only(sketches))
         most_items = int(np.diff(own.items.starts).max(initial=0))
         n_lines = 1 + min(LANES * most_items, self.width)
 
         def scan(visits: Visits, layout: Layout, heaps: Heaps) -> None:
             line_of = np.zeros(self.width, np.uint32)
-            scan_sparse(*own, visits, layout, *stored, line_of, aligned_empty((n_lines, LANES)), heaps)
+            scan_sparse(own, visits, layout, stored, line_of, aligned_empty((n_lines, LANES)), heaps)
 
-        return Scanner(own.points(self.cells.centres.shape[1]), scan)
+        return Scanner(own.sketches, scan)
 
 
 def _column_type(width: int) -> type:

@@ -123,6 +123,12 @@ class Questions(Printable):
 
         return evaluate(self._judging_state(), as_table(table).with_roles(label=y))
 
+    def audit(self) -> "pd.DataFrame":
+        """The held rows whose label is probably wrong: id, label, suggested and confidence, the most suspect first."""
+        from fedsom.query.audit import audit
+
+        return to_frame([audit(self._judging_state())])
+
     def score(self, table: Any, y: Any = None) -> float:
         """For scikit-learn's searches: the clusters' NMI against `y` or, without it, minus the quantization error."""
         scores = self.evaluate(table, y)

@@ -163,6 +163,11 @@ def test_json_keyed_by_hash_keeps_its_keys(tmp_path):
         assert_rows(written(tmp_path, "t.json", keyed.to_json(orient=orient)), keyed.reset_index())
 
 
+def test_the_array_of_a_json_object_can_be_named(tmp_path):
+    path = written(tmp_path, "t.json", json.dumps({"nodes": ROWS.to_dict("records"), "links": [{"from": 1}]}))
+    assert_rows(path, member="nodes")
+
+
 def test_one_json_record_is_one_row(tmp_path):
     record = {"size": 3, "pe": {"sections": 4}}
     for name, text in {"a.json": json.dumps(record, indent=1), "b.jsonl": json.dumps(record)}.items():
@@ -185,7 +190,7 @@ def test_json_lines_keep_text_and_long_ids_as_written_when_types_change(tmp_path
 
 
 def test_zeek_sets_booleans_and_the_labels_of_iot_23(tmp_path):
-    text = "#separator \\x09\n#fields\tagent\tlocal\ttunnels   label   detailed-label\n"
+    text = "#separator\t\\x09\n#fields\tagent\tlocal\ttunnels   label   detailed-label\n"
     text += "#types\tstring\tbool\tset[string]   string   string\n"
     text += '"a\tT\tx,y   Malicious   C&C\n#b\tF\t(empty)   Benign   -\n'
     table = read_table(written(tmp_path, "conn.log.labeled", text))

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from dataclasses import replace
 
@@ -127,3 +129,17 @@ def test_a_file_is_not_cut_inside_a_cell(tmp_path, monkeypatch):
     table = replace(table, input=replace(table.input, split=True))
     assert len(table.parts) > 1
     pd.testing.assert_frame_equal(table.to_pandas(), frame, check_dtype=False)
+
+
+def test_the_command_line_joins_and_never_overwrites_an_input(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "days").mkdir()
+    SAMPLES.to_csv("days/monday.csv", index=False)
+    pd.DataFrame({"md5": SAMPLES.md5, "family": FAMILIES}).to_csv("labels.csv", index=False)
+
+    def fedsom(words):
+        return subprocess.run([sys.executable, "-m", "fedsom", *words.split()], capture_output=True, text=True)
+
+    assert "birch" in fedsom("fit days --labels labels.csv --where a>5 -o m.fsom").stdout
+    for output in ("labels.csv", "days/monday.csv"):
+        assert "would overwrite" in fedsom(f"place m.fsom days --labels labels.csv -o {output}").stderr

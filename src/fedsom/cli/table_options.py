@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from fedsom.base.errors import FedsomError
 from fedsom.cli.options import check_outputs, option, those_set
 
 Command = Callable[..., None]
@@ -21,6 +22,7 @@ Data = Annotated[
 Columns = list[str] | None
 
 _OUTPUTS = ("output", "assignments")  # the commands' names for the files that they write
+_INPUTS = ("data", "new")  # and for the tables that they read
 
 
 def _main_flags(
@@ -75,8 +77,7 @@ def reads_table(columns: bool = False) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def with_reading(**given: Any) -> None:
             reading = {parameter.name: given.pop(parameter.name) for parameter in (*main, *further)}
-            if reading["labels"] is not None:
-                check_outputs([given.get(name) for name in _OUTPUTS], [reading["labels"]])
+            _check_further_inputs(given, reading["labels"])
             command(reading=those_set(**reading), **given)
 
         own = [parameter for parameter in _parameters(command) if parameter.name != "reading"]
@@ -95,6 +96,18 @@ def table_of(data: list[Path], reading: dict[str, Any]) -> Any:
     if reading.get("separator") in ("tab", r"\t"):
         reading = reading | {"separator": "\t"}
     return read_table(data, **reading)
+
+
+def _check_further_inputs(given: dict[str, Any], labels: Path | None) -> None:
+    """Commands compare their outputs with DATA. An input may also be the label file, or lie in a folder of DATA."""
+    outputs = [given[name] for name in _OUTPUTS if given.get(name) is not None]
+    if labels is not None:
+        check_outputs(outputs, [labels])
+    folders = [path for name in _INPUTS for path in given.get(name) or () if path.is_dir()]
+    for output in outputs:
+        is_inside = any(output.resolve().is_relative_to(folder.resolve()) for folder in folders)
+        if is_inside and output.exists() and output.suffix != ".fsom":
+            raise FedsomError(f"The output {output} would overwrite a file in a folder of DATA. Choose another name.")
 
 
 def _parameters(function: Callable[..., None]) -> list[inspect.Parameter]:

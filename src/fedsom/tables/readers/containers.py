@@ -17,6 +17,7 @@ from fedsom.tables.readers.unreadable import refusal
 STATED, POSSIBLE, NO_TABLE = "stated", "possible", "no table"
 _HOUSEKEEPING = re.compile(r"(^|/)(\.[^./]|__MACOSX/|_(SUCCESS|(common_)?metadata|delta_log/|committed|started))")
 _DOCUMENT = re.compile(r"^(readme|licen[cs]e|changelog|citation|index$)|\.(md|rst|names|py|sh|ipynb)$", re.IGNORECASE)
+_DRAFT = re.compile(r"\..*\.[0-9a-f]{8}\.part")  # an output that fedsom is still writing
 _TAR_MAGIC = slice(257, 262)
 _ENCRYPTED = 1  # among the flags of a zip member
 _HIVE_BLANK = "__HIVE_DEFAULT_PARTITION__"
@@ -49,7 +50,8 @@ def files_in(folder: Path) -> list[Path]:
         raise FedsomError(f"Cannot read {error.filename}. {error.strerror}.")
 
     paths = [Path(parent, name) for parent, _, names in os.walk(folder, onerror=refuse) for name in names]
-    return sorted((path for path in paths if path.is_file()), key=_natural_order)
+    files = [path for path in paths if path.is_file() and not _DRAFT.fullmatch(path.name)]
+    return sorted(files, key=_natural_order)
 
 
 def partition_columns(relative: Path) -> dict[str, str]:

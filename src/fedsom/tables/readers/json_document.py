@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 import pyarrow as pa
 
-from fedsom.base.errors import FedsomError
+from fedsom.base.errors import FedsomError, listing
 from fedsom.tables.arrow import column_of, from_arrow
 from fedsom.tables.chunk import Chunk
 from fedsom.tables.names import HASH, check_width, numbered
@@ -23,7 +23,7 @@ from fedsom.tables.readers.source import Source
 _BLOCK = 2**23  # characters
 _START = re.compile(r'\s*(\{\s*"(?:[^"\\]|\\.)*"\s*:|\[\s*\{\s*"|\[\s*\[[^\]]*\]\s*,\s*\[)')
 _AFTER_ITEM = re.compile(r"\s*([,\]])\s*")
-_KEYS_OF_ROWS = ("data", "records", "rows", "results", "items")
+_KEYS_OF_ROWS = ("data", "records", "rows", "results", "items", "features")
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -98,9 +98,9 @@ def _complete_items(text: str, is_last: bool) -> tuple[list[Any], str, bool]:
 def _array_chunks(batches: Iterator[list[Any]], source: str, reading: Reading) -> Iterator[Chunk]:
     n_before = 0
     for items in batches:
-        if all(isinstance(item, list) for item in items):
+        if items and all(isinstance(item, list) for item in items):
             yield replace(_chunk_of_rows(items, numbered(len(items[0])), reading), named=False)
-        elif all(isinstance(item, dict) for item in items):
+        elif items and all(isinstance(item, dict) for item in items):
             places = [f"Item {number:,}" for number in range(n_before + 1, n_before + len(items) + 1)]
             yield from read_records(items, places, source, reading)
         else:
@@ -111,7 +111,7 @@ def _array_chunks(batches: Iterator[list[Any]], source: str, reading: Reading) -
 def _object_chunks(document: Any, source: str, reading: Reading) -> Iterator[Chunk]:
     if not isinstance(document, dict) or not document:
         raise FedsomError("It is JSON, but holds no table.")
-    rows = _wrapped_rows(document)
+    rows = _wrapped_rows(document, reading.member)
     if record_plugin(document) is not None:
         yield from read_records([document], ["Its record"], source, reading)
     elif isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
@@ -126,8 +126,12 @@ def _object_chunks(document: Any, source: str, reading: Reading) -> Iterator[Chu
         yield from read_records([document], ["Its record"], source, reading)
 
 
-def _wrapped_rows(document: dict[str, Any]) -> list[Any] | None:
-    """The records in an answer such as {"status": "ok", "data": [...]}."""
+def _wrapped_rows(document: dict[str, Any], member: str | None) -> list[Any] | None:
+    """The records in an answer such as {"status": "ok", "data": [...]}, or under the key `member`."""
+    if member is not None:
+        if not isinstance(document.get(member), list):
+            raise FedsomError(f"It has no array {member!r}. Its keys are {listing(document)}.")
+        return list(document[member])
     for key, value in document.items():
         holds_records = isinstance(value, list) and bool(value) and isinstance(value[0], dict)
         if holds_records and (key in _KEYS_OF_ROWS or len(document) == 1):

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -37,11 +38,13 @@ def is_libsvm(source: Source) -> bool:
 def read_libsvm(source: Source, reading: Reading) -> Iterator[Chunk]:
     """Columns are named by their indices as written. The first field is the annotation `label`."""
     has_several_labels = any("," in line.split()[0] for line in source.head_lines if not line.startswith("#"))
+    is_label_used = reading.known or reading.named_positions((LABEL,))
+    advice = f"{source.file_name}: its first field is the column {LABEL!r}. To use it, say --label {LABEL}."
     with source.text(reading.encoding) as file:
         for block in line_blocks(file, _BLOCK):
             matrix, labels = _parse(block, has_several_labels)
             if len(labels):
-                yield _chunk(matrix, labels)
+                yield replace(_chunk(matrix, labels), notes=() if is_label_used else (advice,))
 
 
 def libsvm_spans(source: Source, reading: Reading) -> list[range]:

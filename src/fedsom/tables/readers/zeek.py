@@ -23,7 +23,7 @@ _LABEL_GAP = "   "  # IoT-23 adds its label columns with three spaces in place o
 
 
 def is_zeek(source: Source) -> bool:
-    return source.text_head.lstrip().startswith(("#separator ", "#fields\t"))
+    return source.text_head.lstrip().startswith(("#separator ", "#separator\t", "#fields\t"))
 
 
 def read_zeek(source: Source, reading: Reading) -> Iterator[Chunk]:

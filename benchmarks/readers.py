@@ -34,7 +34,8 @@ def write(data):
     ids = pl.Series("uid", rng.integers(10**17, 10**18, N_ROWS)).cast(pl.String)
     frame = pl.DataFrame({"uid": "C" + ids, **numbers, "proto": rng.choice(["tcp", "udp", "icmp"], N_ROWS)})
     frame.write_ipc(FOLDER / "t.feather", compression="lz4", compat_level=pl.CompatLevel.oldest())
-    frame.write_parquet(FOLDER / "folder", partition_by="proto")
+    frame.to_pandas().to_parquet(FOLDER / "folder", partition_cols=["proto"], existing_data_behavior="delete_matching")
+    frame.to_pandas()[list(numbers)].to_feather(FOLDER / "numbers.feather")
     frame.write_ndjson(FOLDER / "json.log")
     frame.write_json(FOLDER / "array.json")
     frame.to_pandas().to_json(FOLDER / "pandas.json")
@@ -68,7 +69,7 @@ def read_sql(path):
         return pd.read_sql("SELECT * FROM flows", database)
 
 
-def compare(*cases):
+def compare(*cases, repeats=3):
     header("format", "library", "library, s", "fedsom, s", "ratio")
     for name, file, library, read in cases:
         path = FOLDER / file
@@ -76,6 +77,7 @@ def compare(*cases):
         (theirs, _), (ours, n_rows) = side_by_side(
             lambda: len(read(path)),  # noqa: B023
             lambda: len(read_table(path, **options)),  # noqa: B023
+            repeats=repeats,
         )
         assert n_rows == N_ROWS
         row(name, f"`{library}`", theirs, ours, f"{ours / theirs:.2f}")
@@ -84,10 +86,12 @@ def compare(*cases):
 def binary(data):
     compare(
         ("Feather", "t.feather", "pandas.read_feather", pd.read_feather),
+        ("Feather, numbers only", "numbers.feather", "pandas.read_feather", pd.read_feather),
         ("Folder of Parquet", "folder", "pandas.read_parquet", pd.read_parquet),
         ("SQLite", "t.db", "pandas.read_sql", read_sql),
         ("`.npz`", "t.npz", "numpy.load", lambda path: dict(np.load(path))),
         ("Raw float32", "t.dat", "numpy.fromfile", lambda path: np.fromfile(path, np.float32)),
+        repeats=7,
     )
 
 

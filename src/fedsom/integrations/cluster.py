@@ -1,7 +1,6 @@
 """Reading a table on a Dask cluster. Its workers open the files; only statistics and the sample come back."""
 
 import operator
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from fedsom.base.errors import FedsomError, import_extra
+from fedsom.tables.readers.in_order import results_in_order
 from fedsom.tables.table import Table
 
 _PATIENCE = 10  # seconds
@@ -40,17 +40,11 @@ def read_on(scheduler: Any, table: Table) -> Iterator[Table]:
 
 
 def _map_in_order(client: Any, function: Callable[[Any], Any], parts: Iterable[Any]) -> Iterator[Any]:
-    """Only a few parts are under way at once, so that results never pile up. Dask reruns those of a dead worker."""
+    """Dask reruns the parts of a dead worker."""
     max_running = 2 * max(1, sum(client.nthreads().values()))
     # The function holds the table, and so perhaps a large label file. As a task's result, it is sent only once.
     shared = client.submit(partial(_unchanged, function), pure=False)
-    running = deque[Any]()
-    for part in parts:
-        running.append(client.submit(operator.call, shared, part, pure=False))
-        if len(running) >= max_running:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
+    return results_in_order(partial(client.submit, operator.call, shared, pure=False), parts, max_running)
 
 
 def _unchanged(value: Any) -> Any:

@@ -21,6 +21,7 @@ from fedsom.tables.readers.memory import read_matrix, read_memory
 from fedsom.tables.readers.source import Source
 
 _FLOAT32 = np.dtype("<f4")
+_READ_BYTES = 2**20  # a zip file copies what it reads, which is fast while that fits the cache
 _SPARSE_PARTS = {"data", "indices", "indptr", "format", "shape", "row", "col", "coords", "offsets", "_is_array"}
 
 
@@ -243,8 +244,11 @@ def _streamed_blocks(file: IO[bytes], header: _Header, rows: range) -> Iterator[
 
 def _next_array(file: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     array = np.empty(shape, dtype)
-    if file.readinto(array.reshape(-1).view(np.uint8).data) < array.nbytes:
-        raise EOFError("it ends before its last row")
+    content = array.reshape(-1).view(np.uint8)
+    for start in range(0, len(content), _READ_BYTES):
+        piece = content[start : start + _READ_BYTES]
+        if file.readinto(piece.data) < len(piece):
+            raise EOFError("it ends before its last row")
     return array.astype(dtype.newbyteorder("="), copy=False)
 
 

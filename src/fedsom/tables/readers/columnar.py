@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from fedsom.tables.arrow import from_arrow
 from fedsom.tables.chunk import CHUNK_CELLS, Chunk
 from fedsom.tables.names import check_width
 from fedsom.tables.options import Reading
+from fedsom.tables.readers.in_order import map_in_threads
 from fedsom.tables.readers.source import Source
 
 _PART_CELLS = 2**26
@@ -40,8 +42,10 @@ def read_parquet(source: Source, reading: Reading) -> Iterator[Chunk]:
     groups = None if source.span is None else list(source.span)
     with pyarrow.parquet.ParquetFile(source.seekable(), pre_buffer=False, buffer_size=2**16) as file:
         columns = _data_columns(file.schema_arrow)
-        for batch in file.iter_batches(rows_per_chunk(len(columns)), groups, columns):
-            yield _chunk(pa.Table.from_batches([batch]), source, reading)
+        batches = file.iter_batches(rows_per_chunk(len(columns)), groups, columns)
+        yield from map_in_threads(
+            partial(_chunk, source, reading), (pa.Table.from_batches([batch]) for batch in batches)
+        )
 
 
 def parquet_spans(source: Source, reading: Reading) -> list[range]:
@@ -58,17 +62,26 @@ def parquet_spans(source: Source, reading: Reading) -> list[range]:
 
 
 def read_feather(source: Source, reading: Reading) -> Iterator[Chunk]:
+    return map_in_threads(partial(_chunk, source, reading), _even_tables(_feather_batches(source)))
+
+
+def _even_tables(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Tables of about a chunk's size, since writers make batches of any."""
     held: list[pa.RecordBatch] = []
     n_held = 0
-    for batch in _feather_batches(source):
-        held.append(batch)
-        n_held += len(batch)
-        if n_held >= rows_per_chunk(batch.num_columns) // 2:  # some writers make very small batches
-            yield from _chunks(pa.Table.from_batches(held), source, reading)
-            held = []
-            n_held = 0
+    for batch in batches:
+        batch.validate(full=True)  # Arrow trusts the offsets in a Feather file
+        batch = batch.select(_data_columns(batch.schema))
+        step = rows_per_chunk(batch.num_columns)
+        for start in range(0, len(batch), step):
+            held.append(batch.slice(start, step))
+            n_held += len(held[-1])
+            if n_held >= step // 2:
+                yield pa.Table.from_batches(held)
+                held = []
+                n_held = 0
     if held:
-        yield from _chunks(pa.Table.from_batches(held), source, reading)
+        yield pa.Table.from_batches(held)
 
 
 def _feather_batches(source: Source) -> Iterator[pa.RecordBatch]:
@@ -85,15 +98,7 @@ def _feather_batches(source: Source) -> Iterator[pa.RecordBatch]:
             yield from pa.ipc.open_stream(file)
 
 
-def _chunks(table: pa.Table, source: Source, reading: Reading) -> Iterator[Chunk]:
-    table.validate(full=True)  # Arrow trusts the offsets in a Feather file
-    table = table.select(_data_columns(table.schema))
-    step = rows_per_chunk(table.num_columns)
-    for start in range(0, len(table), step):
-        yield _chunk(table.slice(start, step), source, reading)
-
-
-def _chunk(table: pa.Table, source: Source, reading: Reading) -> Chunk:
+def _chunk(source: Source, reading: Reading, table: pa.Table) -> Chunk:
     for name, value in source.constants.items():
         if name not in table.column_names:
             table = table.append_column(name, pa.repeat(value, len(table)))

@@ -141,26 +141,38 @@ def _wrapped_rows(document: dict[str, Any], member: str | None) -> list[Any] | N
 
 def _is_grid(document: dict[str, dict[str, Any]]) -> bool:
     """Whether its objects are the rows or the columns of a table, and not the parts of one record."""
-    first = next(iter(document.values()))
-    return _are_ids(document) or all(inner.keys() == first.keys() for inner in document.values())
+    first_keys = list(next(iter(document.values())))
+    return _are_ids(document) or all(_has_keys(inner, first_keys) for inner in document.values())
+
+
+def _has_keys(inner: dict[str, Any], keys: list[str]) -> bool:
+    return list(inner) == keys or inner.keys() == set(keys)  # the first test is much faster
 
 
 def _table_of_grid(document: dict[str, dict[str, Any]]) -> pa.Table:
     """Row keys become the column `index`, unless they only number the rows."""
     inner_objects = list(document.values())
     first = inner_objects[0]
-    has_mixed_types = len({isinstance(value, str) for value in first.values() if value is not None}) > 1
-    if not _are_ids(first) and (_are_ids(document) or has_mixed_types):
+    if not _are_ids(first) and (_are_ids(document) or _mixes_text_and_numbers(first)):
         index = list(document)
         table = table_of_records(inner_objects)
     else:
         index = list(first)
         check_width(len(document))
-        columns = [column_of([inner.get(key) for key in index]) for inner in inner_objects]
+        columns = [column_of(_values_in_order(inner, index)) for inner in inner_objects]
         table = pa.table(columns, list(document))
     if all(map(str.isdecimal, index)):
         return table
     return table.add_column(0, "index", column_of(index))
+
+
+def _values_in_order(inner: dict[str, Any], keys: list[str]) -> list[Any]:
+    return list(inner.values()) if list(inner) == keys else [inner.get(key) for key in keys]
+
+
+def _mixes_text_and_numbers(inner: dict[str, Any]) -> bool:
+    """As a row does, and a column does not."""
+    return len({isinstance(value, str) for value in inner.values() if value is not None}) > 1
 
 
 def _are_ids(keys: dict[str, Any]) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 import multiprocessing
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -15,6 +14,7 @@ from fedsom.base.errors import FedsomError
 from fedsom.base.threads import thread_count
 from fedsom.tables.chunk import Chunk
 from fedsom.tables.options import Reading
+from fedsom.tables.readers.in_order import map_in_threads, results_in_order
 from fedsom.tables.readers.lines import LONGEST_LINE, Block, line_blocks, line_spans
 from fedsom.tables.readers.records import ragged_chunk, read_records, record_plugin, table_of_records
 from fedsom.tables.readers.source import HEAD_BYTES, Source
@@ -56,7 +56,7 @@ def read_json_lines(source: Source, reading: Reading) -> Iterator[Chunk]:
             raise FedsomError("It is empty.")
         blocks_again = chain([first], blocks)
         if record_plugin(_parse(*next(first.numbered_lines()))) is None:
-            yield from _plain_chunks(blocks_again, reading)
+            yield from map_in_threads(partial(ragged_chunk, reading=reading), _plain_tables(blocks_again))
             return
         read = partial(_record_chunks, source.file_name, reading)
         is_on_cluster = source.span is not None or multiprocessing.current_process().daemon
@@ -79,7 +79,7 @@ def _parse(number: int, line: str) -> dict[str, Any]:
     raise FedsomError(f"Line {number:,} is not a JSON object{reason}. JSON Lines has one object on each line.")
 
 
-def _plain_chunks(blocks: Iterator[Block], reading: Reading) -> Iterator[Chunk]:
+def _plain_tables(blocks: Iterator[Block]) -> Iterator[pa.Table]:
     """Arrow reads a block if it has only the keys and types seen so far. Else Python does, and its types are learnt.
 
     Arrow is never left to infer types: it would rewrite text that looks like a date, and round long integers.
@@ -87,13 +87,18 @@ def _plain_chunks(blocks: Iterator[Block], reading: Reading) -> Iterator[Chunk]:
     schema = None
     for block in blocks:
         if schema is None:
-            probe_end = block.text.find("\n", len(block.text) - len(block.text.lstrip()) + _PROBE_CHARACTERS)
-            schema = _python_table(Block(block.text[:probe_end], block.first_line)).schema if probe_end > 0 else None
+            schema = _schema_at_start(block)
         table = None if schema is None else _arrow_table(block, schema)
         if table is None:
             table = _python_table(block)
             schema = _wider_schema(schema, table.schema)
-        yield ragged_chunk(table, reading)
+        yield table
+
+
+def _schema_at_start(block: Block) -> pa.Schema | None:
+    """None if the block is so short that Python may as well read all of it."""
+    end = block.text.find("\n", block.text.find("{") + _PROBE_CHARACTERS)
+    return None if end < 0 else _python_table(Block(block.text[:end], block.first_line)).schema
 
 
 def _python_table(block: Block) -> pa.Table:
@@ -131,7 +136,7 @@ def _record_chunks(source: str, reading: Reading, block: Block) -> list[Chunk]:
 
 
 def _map_in_processes(read: Callable[[Block], list[Chunk]], blocks: Iterator[Block]) -> Iterator[list[Chunk]]:
-    """In order, and only a few blocks ahead, so that results never pile up."""
+    """In order. Parsing JSON holds the GIL, so threads would not help."""
     n_processes = thread_count()
     first_blocks = list(islice(blocks, _MIN_BLOCKS_FOR_PROCESSES))
     if n_processes == 1 or len(first_blocks) < _MIN_BLOCKS_FOR_PROCESSES:
@@ -141,10 +146,4 @@ def _map_in_processes(read: Callable[[Block], list[Chunk]], blocks: Iterator[Blo
     from joblib.externals.loky import get_reusable_executor  # type: ignore[import-untyped]
 
     pool = get_reusable_executor(n_processes, timeout=_IDLE_SECONDS)
-    running = deque[Any]()
-    for block in chain(first_blocks, blocks):
-        running.append(pool.submit(read, block))
-        if len(running) > 2 * n_processes:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
+    yield from results_in_order(partial(pool.submit, read), chain(first_blocks, blocks), 2 * n_processes + 1)

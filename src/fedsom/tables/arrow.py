@@ -5,7 +5,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from fedsom.base.errors import FedsomError
-from fedsom.base.matrices import Array, Matrix
+from fedsom.base.matrices import Array, Floats, Matrix
 from fedsom.tables.arrow_lists import flatten, is_set_column, sets_of
 from fedsom.tables.arrow_text import cell_text, column_of, lazy_text_of, numbers_and_text_of, text_of
 from fedsom.tables.chunk import Chunk, is_sparse_enough
@@ -40,35 +40,43 @@ def from_arrow(table: pa.Table, reading: Reading, decimal: str = ".") -> Chunk:
         if kind == _BOOLEAN and at not in as_text:
             table = table.set_column(at, names[at], table.column(at).cast(pa.uint8()))
             kinds[at] = pa.uint8().id
-    numbers = _number_columns(table, [at for at, kind in enumerate(kinds) if kind in _NUMBER_TYPES])
 
     texts = {}
+    numbers_in_text = {}
     for at, kind in enumerate(kinds):
         try:
             if kind not in _NUMBER_TYPES:
-                numbers[:, at], texts[names[at]] = numbers_and_text_of(table.column(at), decimal)
+                numbers_in_text[at], texts[names[at]] = numbers_and_text_of(table.column(at), decimal)
             elif at in as_text:
                 texts[names[at]] = lazy_text_of(table.column(at))
         except FedsomError as error:
             raise FedsomError(f"In column {names[at]!r}, {error}") from None
-    return Chunk(names, _sparse_if_mostly_zero(numbers), texts, sets=sets)
+    return Chunk(names, _sparse_if_mostly_zero(_matrix(table, numbers_in_text)), texts, sets=sets)
 
 
-def _number_columns(table: pa.Table, positions: list[int]) -> Array:
-    """A matrix of the table's shape in which only these columns are filled."""
-    shape = (table.num_rows, table.num_columns)
-    if not positions or not table.num_rows:
-        return np.empty(shape, order="F")
-    batches = table.select(positions).to_batches()
+def _matrix(table: pa.Table, numbers_in_text: dict[int, Floats]) -> Array:
+    """The table's own numbers, and these for its other columns."""
+    positions = [at for at in range(table.num_columns) if at not in numbers_in_text]
+    batches = table.select(positions).to_batches() if positions and table.num_rows else []
     parts = [np.array(batch.to_tensor(null_to_nan=True, row_major=False), copy=False) for batch in batches]
-    if len(positions) == table.num_columns:
+    if parts and not numbers_in_text:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
-    numbers = np.empty(shape, order="F")
+
+    # An id or a label beside them must not double the size of float32 columns.
+    stays_single = parts and parts[0].dtype == np.float32 and all(map(_fits_float32, numbers_in_text.values()))
+    numbers = np.empty(table.shape, np.float32 if stays_single else np.float64, order="F")
     start = 0
     for part in parts:
         numbers[start : start + len(part), positions] = part
         start += len(part)
+    for at, column in numbers_in_text.items():
+        numbers[:, at] = column
     return numbers
+
+
+def _fits_float32(numbers: Floats) -> bool:
+    with np.errstate(over="ignore"):
+        return np.array_equal(numbers.astype(np.float32), numbers, equal_nan=True)
 
 
 def _sparse_if_mostly_zero(numbers: Array) -> Matrix:

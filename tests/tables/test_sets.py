@@ -164,7 +164,7 @@ def test_a_missing_set_is_named():
 def test_lists_can_be_dropped_or_read_as_one_value():
     frame = pd.DataFrame({"x": np.linspace(0, 1, 6), "tags": [["b", "a"], ["a", "b"], ["c"]] * 2})
     assert not schema_of(frame, drop="tags").sets
-    assert schema_of(frame, categorical="tags").categories == {"tags": ("a, b", "c")}
+    assert schema_of(frame, categorical="tags").categories == {"tags": ("['a', 'b']", "['b', 'a']", "['c']")}
 
 
 @pytest.mark.parametrize(
@@ -274,3 +274,31 @@ def test_hashes_of_text_never_change():
     texts = ["a", "VirtualAlloc", "\N{SNOWMAN}"]
     assert hash_texts(texts).tolist() == [hash_texts([text])[0] for text in texts]
     assert hash_texts(texts).tolist() == [0xD03C616BE860C81A, 0x5609B60A256BFC96, 0x8B2DC93F188CBD10]
+
+
+def test_ragged_rows_and_single_records_are_placed(tmp_path):
+    frame = files()
+    (tmp_path / "calls.txt").write_text("\n".join(frame.imports.map(",".join)))
+    (tmp_path / "even.txt").write_text(2 * (",".join(frame.imports[0]) + "\n"))
+    atlas = Atlas().fit(read_table(tmp_path / "calls.txt", sets="*"))
+    for name in ("calls.txt", "even.txt"):
+        assert set(atlas.place(tmp_path / name).verdict) == {"duplicate"}
+    record = {"size": int(frame["size"][1]), "imports": frame.imports[1]}
+    assert Atlas().fit(frame, y="family").place(record).nearest_id.tolist() == [1]
+
+
+def test_a_chunk_whose_lists_have_one_length_is_still_read_as_sets(tmp_path):
+    pd.DataFrame({"ports": [[80, 443], [22, 80]]}).to_json(tmp_path / "a.jsonl", orient="records", lines=True)
+    pd.DataFrame({"ports": [[80], [22, 53, 80]]}).to_json(tmp_path / "b.jsonl", orient="records", lines=True)
+    schema = schema_of([tmp_path / "a.jsonl", tmp_path / "b.jsonl"])
+    assert (schema.numbers, schema.sets["ports"].items) == ((), ("80", "22", "443", "53"))
+
+
+@pytest.mark.parametrize("encoder", ["none", "spml"])
+def test_sets_pass_through_other_encoders(encoder):
+    atlas = Atlas(encoder, n_clusters=3).fit(files(150), y="family")
+    new = files(seed=1)
+    assert atlas.evaluate(new, "family").n_rows == 90
+    assert atlas.place(new).groupby("label", observed=True).cluster.nunique().tolist() == [1, 1, 1]
+    shifts = [shift.column for step in atlas.path("label:Open", "label:Send").steps for shift in step.shifts]
+    assert any(column.startswith("imports has Send") for column in shifts)

@@ -76,7 +76,7 @@ class Batch:
 
 def table_for_schema(schema: Schema, table: Table) -> Table:
     """The table, set to be read the way that the schema's own was."""
-    as_text = (*schema.categories, *schema.naming, *schema.set_columns)
+    as_text = (*schema.categories, *schema.naming)
     if schema.extractors:
         # A map without sets has a column for each fact, and the reader must know to give those.
         return table.for_records().expecting(() if schema.sets else schema.numbers, as_text)
@@ -87,9 +87,8 @@ def table_for_schema(schema: Schema, table: Table) -> Table:
     positions = [
         str(at) for order in (schema.columns, without_label) for at, name in enumerate(order) if name in wanted
     ]
-    patterns = [name for name, block in schema.sets.items() if name not in block.source.columns]
     known = (*schema.columns, *schema.naming, *schema.set_columns)
-    return table.expecting(known, (*as_text, *positions), sets=patterns)
+    return table.expecting(known, (*as_text, *positions), sets=schema.sets)
 
 
 def read_batches(schema: Schema, table: Table, description: str = "Placing rows") -> Iterator[Batch]:

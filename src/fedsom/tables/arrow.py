@@ -6,7 +6,7 @@ from scipy import sparse
 
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Array, Floats, Matrix
-from fedsom.tables.arrow_lists import flatten, is_set_column, sets_of
+from fedsom.tables.arrow_lists import flatten, set_positions, sets_of
 from fedsom.tables.arrow_text import cell_text, column_of, lazy_text_of, numbers_and_text_of, text_of
 from fedsom.tables.chunk import Chunk, is_sparse_enough
 from fedsom.tables.names import distinct_names
@@ -24,8 +24,7 @@ def from_arrow(table: pa.Table, reading: Reading, decimal: str = ".") -> Chunk:
     if not _NUMBER_TYPES.issuperset(kind.id for kind in table.schema.types):
         table = flatten(table, reading)
     names = distinct_names(table.column_names)
-    nested = [at for at, kind in enumerate(table.schema.types) if kind.num_fields]
-    sets = {names[at]: sets_of(table.column(at)) for at in nested if is_set_column(table.column(at))}
+    sets = {names[at]: sets_of(table.column(at)) for at in set_positions(table, names, reading)}
     if sets:
         others = [at for at, name in enumerate(names) if name not in sets]
         n_rows = len(table)

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fedsom.base.matrices import Indices
 from fedsom.tables.arrow_text import arrow_indices, text_of, to_numpy
 from fedsom.tables.item_sets import ItemSets
 from fedsom.tables.options import Reading
@@ -14,13 +15,18 @@ _PROBE_ROWS = 64  # a column whose first cells hold no list is not searched furt
 _TEXT_TYPES = (pa.string(), pa.large_string())
 
 
-def is_list(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
-
-
-def is_set_column(column: pa.ChunkedArray) -> bool:
-    """Whether a column that `flatten` left as lists holds items. Fractions are measurements, and no items."""
-    return is_list(column.type) and not pa.types.is_floating(column.type.value_type)
+def set_positions(table: pa.Table, names: tuple[str, ...], reading: Reading) -> list[int]:
+    """The columns of a flattened table that hold lists of items. Lists that are wanted as text stay text."""
+    lists = {at: kind for at, kind in enumerate(table.schema.types) if kind.num_fields and _is_list(kind)}
+    if not lists:
+        return []
+    asked = reading.set_positions(names)
+    as_text = reading.named_positions(names)
+    return [
+        at
+        for at, kind in lists.items()
+        if at in asked or not (at in as_text or pa.types.is_floating(kind.value_type))  # fractions are measurements
+    ]
 
 
 def flatten(table: pa.Table, reading: Reading) -> pa.Table:
@@ -28,8 +34,9 @@ def flatten(table: pa.Table, reading: Reading) -> pa.Table:
     while any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
     kinds = table.schema.types
-    candidates = [at for at, kind in enumerate(kinds) if is_list(kind) or kind in _TEXT_TYPES]
-    kept_whole = reading.text_positions(tuple(table.column_names))
+    candidates = [at for at, kind in enumerate(kinds) if _is_list(kind) or kind in _TEXT_TYPES]
+    given_names = tuple(table.column_names)
+    kept_whole = reading.named_positions(given_names) | reading.set_positions(given_names)
     vectors = {at: _vector_parts(table.column(at)) for at in candidates if at not in kept_whole}
     if not any(vectors.values()):
         return table
@@ -51,7 +58,11 @@ def sets_of(column: pa.ChunkedArray) -> ItemSets:
     return ItemSets.of_names(rows, items.codes, items.levels, len(lists))
 
 
-def _lengths(lists: pa.Array) -> np.ndarray:
+def _is_list(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
+
+
+def _lengths(lists: pa.Array) -> Indices:
     """The length of each list; 0 for a null."""
     lengths = pc.list_value_length(lists)
     counts = np.zeros(len(lists), np.int64)
@@ -61,7 +72,7 @@ def _lengths(lists: pa.Array) -> np.ndarray:
 
 def _vector_parts(column: pa.ChunkedArray) -> list[pa.Array]:
     """A column for each place in the lists, if they hold numbers and all that are not empty have one length."""
-    lists = column.combine_chunks() if is_list(column.type) else _written_vectors(column)
+    lists = column.combine_chunks() if _is_list(column.type) else _written_vectors(column)
     if lists is None or not (pa.types.is_floating(lists.type.value_type) or pa.types.is_integer(lists.type.value_type)):
         return []
     lengths = _lengths(lists)

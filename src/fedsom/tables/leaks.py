@@ -17,6 +17,7 @@ _MAX_COLUMNS = 300
 _MIN_ROWS = 30  # among fewer, some column will agree with the label by chance
 _MIN_ERRORS = 4  # removing fewer errors than this shows nothing
 _MIN_CHANCE_CHANGES = 10  # a column that follows the label must avoid so many changes between rows of one label
+_MIN_CHANCE = 0.05  # of a change; a column that is seldom set is more likely the true mark of a small family
 _MAX_FINER = 20  # a column with more levels for each label could determine others by chance
 
 
@@ -72,8 +73,10 @@ def _follow_label(values: Array, labels: Indices) -> Mask:
     shares_label = labels[order][1:] == labels[order][:-1]
     by_label = values[order]
     n_changes = (by_label[1:] != by_label[:-1])[shares_label].sum(axis=0)
-    n_by_chance = (values[1:] != values[:-1]).mean(axis=0) * shares_label.sum()
-    return np.asarray((n_by_chance >= _MIN_CHANCE_CHANGES) & (n_changes <= (1 - _SIBLING) * n_by_chance))
+    chance = (values[1:] != values[:-1]).mean(axis=0)
+    n_by_chance = chance * shares_label.sum()
+    varies = (chance >= _MIN_CHANCE) & (n_by_chance >= _MIN_CHANCE_CHANGES)
+    return np.asarray(varies & (n_changes <= (1 - _SIBLING) * n_by_chance))
 
 
 def _determines(source: Categorical, target: Categorical) -> bool:

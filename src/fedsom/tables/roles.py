@@ -43,6 +43,7 @@ MAX_LEVELS = 100  # of a category, each with a feature of its own
 _MAX_OPEN_COLUMNS = 4000  # of records that name their own columns
 _MAX_COLOUR_LEVELS = 1500
 _MAX_DETAIL_LENGTH = 512  # characters of all a row's details together, on average
+_MIN_DETAIL_LENGTH = 32  # a short one counts as this long, so that there are few
 _MAX_SPARSE_SHARE = 0.3  # of the cells; sparse input that is fuller takes less memory dense
 _MIN_ROWS_OF_A_RUN = 20  # fewer whole numbers may be consecutive by chance
 _JUDGED_CELLS = 300  # distinct cells, to tell whether a column holds sets
@@ -50,8 +51,8 @@ _JUDGED_CELLS = 300  # distinct cells, to tell whether a column holds sets
 
 def column_roles(profile: Profile, options: ColumnOptions) -> dict[str, str]:
     """For each column that does not name rows: one of `FEATURE_ROLES`, or the reason why it is left out."""
-    roles = dict.fromkeys(profile.columns, ANNOTATION)
-    roles |= _roles_by_cells(profile, options)
+    roles = _roles_by_cells(profile, options)
+    roles |= {name: ANNOTATION for name in profile.levels if name not in roles}
     roles |= {name: CATEGORY for name in profile.codes if name in roles}
     for name, counts in profile.items.items():
         for column in counts.source.columns:
@@ -129,7 +130,7 @@ def make_schema(profile: Profile, options: ColumnOptions, where: str = "the tabl
         extractors=profile.extractors,
         image_shape=options.image_shape,
         sets=columns.fit_sets(scaler),
-        details=_details(showable, left_out),
+        details=_details(showable, left_out, options.time),
         unlabelled=unlabelled_marks(label_levels.counts if label_levels else (), options.unlabelled),
         time=options.time,
         time_format=profile.time_format or TimeFormat(),
@@ -214,12 +215,17 @@ def _roles_by_cells(profile: Profile, options: ColumnOptions) -> dict[str, str]:
     deviation = numbers.moments(PLAIN, n_numbers).deviation
     # Only the numbers of a run, in any order, have this variance.
     has_variance_of_run = np.isclose(12 * deviation**2, n_numbers**2 - 1, rtol=1e-9)
-    is_run = numbers.whole & has_variance_of_run & (n_numbers >= _MIN_ROWS_OF_A_RUN) & (len(profile.columns) > 1)
+    has_other_columns = len(profile.names) > 1 or bool(profile.items)
+    is_run = numbers.whole & has_variance_of_run & (n_numbers >= _MIN_ROWS_OF_A_RUN) & has_other_columns
     spans_64_bits = (deviation > 1e17) & (deviation < 1e19) & (not profile.extractors)
     sparsity = 1 - (numbers.non_zero + numbers.words) / profile.n_rows
 
-    roles = {}
-    for at, name in enumerate(profile.names):
+    # A table may have a million columns, and then nearly all are plain numbers.
+    roles = dict.fromkeys(profile.names, NUMBER)
+    has_levels = np.fromiter(map(profile.levels.__contains__, profile.names), bool, len(profile.names))
+    stands_out = has_levels | (n_numbers == 0) | (sparsity > options.max_sparsity) | is_run | spans_64_bits
+    for at in np.flatnonzero(stands_out | options.integers_as_categories).tolist():
+        name = profile.names[at]
         levels = profile.levels.get(name)
         n_words = numbers.words[at]
         if options.image_shape and not levels:
@@ -276,7 +282,7 @@ def _is_fit_to_colour_by(levels: Levels) -> bool:
     return 1 < levels.n_distinct <= min(_MAX_COLOUR_LEVELS, levels.n_filled / 2)
 
 
-def _details(texts: dict[str, Levels], left_out: dict[str, str]) -> tuple[str, ...]:
+def _details(texts: dict[str, Levels], left_out: dict[str, str], time: str | None) -> tuple[str, ...]:
     """The columns that are kept to be shown, as many as fit. The shortest have the first claim."""
     lengths = {
         name: sum(map(len, levels.counts)) / len(levels.counts)
@@ -286,10 +292,11 @@ def _details(texts: dict[str, Levels], left_out: dict[str, str]) -> tuple[str, .
     room = _MAX_DETAIL_LENGTH
     chosen = set()
     for name in sorted(lengths, key=lengths.__getitem__):
-        room -= max(math.ceil(lengths[name]), 32)  # even a short text takes this much to keep
+        room -= max(math.ceil(lengths[name]), _MIN_DETAIL_LENGTH)
         if room >= 0:
             chosen.add(name)
-    return tuple(name for name in lengths if name in chosen)
+    details = tuple(name for name in lengths if name in chosen)
+    return details if time is None else (time, *details)
 
 
 def _other_choices(columns: _Columns, id_column: str | None) -> Iterator[str]:

@@ -195,7 +195,9 @@ def infer_roles(table: Table) -> tuple[TableScan, ColumnOptions]:
     lacks_seen_items = has_written_sets and scan.threshold is not None
     if misread or lacks_seen_items:
         scanner = _Scanner(partial(_with_texts, names=misread), sources)
-        scan = _with_all_levels(scanner.scan(table.expecting(as_text=misread)))
+        in_sets = {name for source in sources.values() for name in source.columns}
+        as_text = [name for name in misread if name not in in_sets]
+        scan = _with_all_levels(scanner.scan(table.expecting(as_text=as_text, sets=in_sets.intersection(misread))))
 
     profile = _with_item_counts(scan, sources, options)
     profile = with_findings(_in_fixed_order(profile, scan), scan.sample, options)
@@ -242,8 +244,11 @@ def _misread_columns(scan: TableScan, options: ColumnOptions, sources: dict[str,
     categories = [name for name, role in column_roles(profile, options).items() if role == CATEGORY]
     set_columns = [name for source in sources.values() for name in source.columns]
     as_vectors = [name for name in set_columns if f"{name}.0" in names]
-    partly_text = {name for name in profile.names if scan.n_text_rows[name] < profile.n_rows} - profile.items.keys()
-    as_numbers = [name for name in (*categories, *set_columns) if name in partly_text]
+    as_numbers = [
+        name
+        for name in (*categories, *set_columns)
+        if name in names and name not in profile.items and scan.n_text_rows[name] < profile.n_rows
+    ]
     return [*as_vectors, *as_numbers]
 
 
@@ -264,13 +269,11 @@ def _with_item_counts(scan: TableScan, sources: dict[str, SetSource], options: C
             bits = seen_bits(sets) if scan.threshold is None else scan.seen[name]
             counts = replace(counts, seen=seen_slots(bits))
         items[name] = counts
-    pooled = {name for source in sources.values() for name in source.columns}
+    used = {name for source in sources.values() for name in source.columns}
     levels = dict(profile.levels)
     for name in profile.items:
-        if name in options.drop:
-            levels[name] = Levels({}, 0, 0)
-        elif name not in pooled:
-            levels[name] = scan.sample.levels(name, profile.n_rows)
+        if name not in used:
+            levels[name] = Levels({}, 0, 0) if name in options.drop else scan.sample.levels(name, profile.n_rows)
     return replace(profile, levels=levels, items=items)
 
 

@@ -93,3 +93,14 @@ def test_a_full_disk_is_an_error_even_when_output_is_unbuffered(tmp_path):
         ended = subprocess.run(command, cwd=tmp_path, stdout=output, stderr=subprocess.PIPE, text=True)
     assert ended.returncode == 2
     assert ended.stderr.endswith("It is incomplete.\n")
+
+
+def test_torch_gives_the_same_map_and_verdicts_and_the_file_forgets_the_device(tmp_path):
+    expected = Atlas(n_clusters=3).fit(X[:250], Y[:250])
+    atlas = Atlas(n_clusters=3, device="torch:cpu").fit(X[:250], Y[:250])
+    columns = ["cluster", "label", "verdict", "nearest_id"]
+    pd.testing.assert_frame_equal(atlas.place(X[250:])[columns], expected.place(X[250:])[columns])
+    atlas.save(tmp_path / "m.fsom")
+    assert load(tmp_path / "m.fsom").device == "cpu"
+    with pytest.raises(FedsomError, match="cuda:99"):
+        atlas.set_params(device="cuda:99").place(X)

@@ -45,10 +45,11 @@ def save_state(state: AtlasState, path: PathLike, history: History | None) -> tu
             if not origin.is_current:
                 origin = AtlasFile.open(path)
                 state = _replay(history, origin)
-            origin.replace_with(with_verdicts(state), erasing=history.erasing)
+            state = with_verdicts(state)
+            origin.replace_with(state, erasing=history.erasing)
         if not Path(path).is_file():  # a pipe
             return state, None
-        saved = AtlasFile.open(path)
+        saved = AtlasFile.just_written(path, state)
     return saved.state, History(saved)
 
 

@@ -17,6 +17,7 @@ from fedsom.base.progress import log
 from fedsom.fitting.options import FitOptions, remembered_parameters, table_of_images
 from fedsom.model.file import AtlasFile
 from fedsom.model.state import AtlasState
+from fedsom.neighbors.device import on_device
 from fedsom.query.assignments import LocatedRows, assignment_columns, locate_rows
 from fedsom.tables.csv_output import Columns
 from fedsom.tables.table import as_table
@@ -208,7 +209,7 @@ class Atlas(EstimatorProtocol, Questions):
         self._history = None
 
     def _edit(self, edit: Edit, erasing: bool = False) -> Self:
-        with _editing:
+        with _editing, on_device(self.device):
             self._state = edit(self.state_)
             if self._history is not None:
                 self._history = self._history.followed_by(edit, erasing)

@@ -14,6 +14,7 @@ from fedsom.base.matrices import Array, Matrix, stack
 from fedsom.fitting.verdict_stage import with_verdicts
 from fedsom.model.completion import read_completed
 from fedsom.model.state import AtlasState
+from fedsom.neighbors.device import on_device
 from fedsom.query.overview import Overview, overview
 from fedsom.tables.table import as_table
 from fedsom.verdicts.novelty import FALSE_ALARMS
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 
 class Questions(Printable):
+    device: str
     _state: AtlasState
     _history: History | None  # if it was read from a file
 
@@ -46,12 +48,14 @@ class Questions(Printable):
         """Each new row's cluster, (rows,)."""
         state = self.state_
         batches = read_completed(state, as_table(new))
-        return np.concatenate([state.clusters[state.locate(batch.rows)[0]] for batch in batches])
+        with on_device(self.device):
+            return np.concatenate([state.clusters[state.locate(batch.rows)[0]] for batch in batches])
 
     def transform(self, new: Any) -> Matrix:
         """The rows in the space of the map, as float32 (rows, d). Without an encoder, sparse rows stay sparse."""
         state = self.state_
-        return stack([state.pipeline.encode(batch.rows) for batch in read_completed(state, as_table(new))])
+        with on_device(self.device):
+            return stack([state.pipeline.encode(batch.rows) for batch in read_completed(state, as_table(new))])
 
     def place(self, new: Any, ids: Any = None, false_alarms: float = FALSE_ALARMS) -> "pd.DataFrame":
         """A line for each new row, with its id, node, cluster, label and verdict, and how sure those are.
@@ -60,14 +64,16 @@ class Questions(Printable):
         """
         from fedsom.query.place import Placement
 
-        placement = Placement(self._judging_state(), as_table(new).with_roles(id=ids), false_alarms)
+        with on_device(self.device):
+            placement = Placement(self._judging_state(), as_table(new).with_roles(id=ids), false_alarms)
         return to_frame(placement.batches(), like=new)
 
     def triage(self, new: Any, ids: Any = None, false_alarms: float = FALSE_ALARMS) -> "Triage":
         """What `place` found, in brief: the rate of unfamiliar rows, and how each group of them differs."""
         from fedsom.query.place import Placement
 
-        return Placement(self._judging_state(), as_table(new).with_roles(id=ids), false_alarms).triage()
+        with on_device(self.device):
+            return Placement(self._judging_state(), as_table(new).with_roles(id=ids), false_alarms).triage()
 
     def path(
         self,
@@ -106,7 +112,8 @@ class Questions(Printable):
         """
         from fedsom.query.neighbors import find_neighbors
 
-        return to_frame([find_neighbors(self.state_, a, k, radius, other_label, show)])
+        with on_device(self.device):
+            return to_frame([find_neighbors(self.state_, a, k, radius, other_label, show)])
 
     def explain(self, a: Any, vs: Any = None, n_columns: int = 8, format: str = "text") -> "Explanation":
         """The columns that set `a` apart from `vs` or from the rest, and a short rule that picks it out.
@@ -121,7 +128,8 @@ class Questions(Printable):
         """Both map errors and, with labels, scores of the clusters and of the verdicts."""
         from fedsom.query.evaluate import evaluate
 
-        return evaluate(self._judging_state(), as_table(table).with_roles(label=y))
+        with on_device(self.device):
+            return evaluate(self._judging_state(), as_table(table).with_roles(label=y))
 
     def audit(self) -> "pd.DataFrame":
         """The held rows whose label is probably wrong: id, label, suggested and confidence, the most suspect first."""

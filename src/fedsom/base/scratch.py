@@ -7,8 +7,12 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO, TypeVar, cast
 
+import numpy as np
+
 from fedsom.base import archive, container
 from fedsom.base.errors import FedsomError
+from fedsom.base.mapped import map_file
+from fedsom.base.matrices import Array
 
 T = TypeVar("T")
 
@@ -37,6 +41,16 @@ def spill(value: T, n_bytes: int) -> T:
         archive.write(value, cast(BinaryIO, file))
         file.flush()
         return archive.read(type(value), cast(BinaryIO, file), "a temporary file")
+
+
+def spill_array(array: Array) -> Array:
+    """As `spill`, for one array."""
+    if array.nbytes <= container.MAPPED_FILE_BYTES:
+        return array
+    with writing_scratch(), tempfile.TemporaryFile(dir=scratch_folder()) as file:
+        file.write(np.ascontiguousarray(array).data)
+        file.flush()
+        return np.frombuffer(map_file(cast(BinaryIO, file), array.nbytes), array.dtype).reshape(array.shape)
 
 
 @contextmanager

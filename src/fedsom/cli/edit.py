@@ -12,7 +12,7 @@ import typer
 from fedsom.base.display import several
 from fedsom.base.errors import FedsomError
 from fedsom.base.progress import log
-from fedsom.cli.options import AsJson, MapFile, check_outputs, count_or_auto, open_map, option
+from fedsom.cli.options import AsJson, Device, MapFile, check_outputs, count_or_auto, open_map, option
 from fedsom.cli.table_options import Data, reads_table, table_of
 from fedsom.cli.terminal import answer
 
@@ -103,13 +103,14 @@ def remove(
     answer({"removed": n_rows, "n_kept_rows": n_held} if as_json else sentence, as_json)
 
 
-def refit(map_file: MapFile, output: InPlace = None, as_json: AsJson = False) -> None:
+def refit(map_file: MapFile, output: InPlace = None, device: Device = None, as_json: AsJson = False) -> None:
     """Train again on all held rows, keeping the layout and cluster numbers where it can."""
     from fedsom.fitting.refit import refit_state
+    from fedsom.neighbors.device import on_device
 
     check_outputs([output], [])
-    with _editing(map_file, output) as draft:
-        draft.state, changes = refit_state(draft.state)
+    with on_device(device), _editing(map_file, output) as draft:
+        draft.state, changes = refit_state(draft.state, device=device or "cpu")
     answer(changes, as_json)
 
 

@@ -9,6 +9,7 @@ from fedsom.base.progress import log
 from fedsom.cli.options import (
     AsJson,
     Clusters,
+    Device,
     ImageShape,
     MapFile,
     MapOutput,
@@ -78,7 +79,7 @@ def fit(
     no_noise: Annotated[bool, option("With --no-rows: the count rule, with no guarantee.", "--no-noise")] = False,
     unit: Annotated[str | None, option("With --no-rows: whom the guarantee protects.", metavar="COLUMN")] = None,
     public_rows: Annotated[bool, option("With --no-rows: an encoder may hold rows.", "--public-rows")] = False,
-    device: Annotated[str | None, option("Where to search. By default, cpu.", metavar="cpu|cuda")] = None,
+    device: Device = None,
     scheduler: Annotated[str | None, option("A Dask cluster whose workers read the files.", metavar="ADDRESS")] = None,
     as_json: AsJson = False,
 ) -> None:

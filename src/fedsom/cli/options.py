@@ -28,6 +28,7 @@ Site = Annotated[str | None, option("Train as the sites in this column would.", 
 CsvOutput = Annotated[Path | None, option("Write the rows to this CSV file.", "-o", "--output", metavar="OUT.csv")]
 Shape = Annotated[str | None, option("Nodes along each axis. By default it grows with the rows.", metavar="20x20")]
 Clusters = Annotated[str | None, option("How many clusters. By default the clearest cut.", metavar="K")]
+Device = Annotated[str | None, option("Where to search. By default, cpu.", metavar="cpu|cuda")]
 Seed = Annotated[int | None, option("One seed gives one map.")]
 
 

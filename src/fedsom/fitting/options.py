@@ -78,12 +78,15 @@ class FitOptions:
         return cls(**given)
 
     def to_json(self) -> str:
-        """The parameters of `Atlas` that differ from the defaults and are plain values, for a map to remember."""
+        """The parameters of `Atlas` that differ from the defaults and are plain values, for a map to remember.
+
+        The device belongs to a machine and not to the map.
+        """
         defaults = FitOptions()
         parameters = {}
         for option in fields(self):
             value = _plain(getattr(self, option.name))
-            if value is not None and value != _plain(getattr(defaults, option.name)):
+            if option.name != "device" and value is not None and value != _plain(getattr(defaults, option.name)):
                 parameters[option.name] = value
         parameters["random_state"] = parameters.pop("seed", defaults.seed)  # always, as a sign that these are all
         return json.dumps(parameters)

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 from pathlib import Path
@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from fedsom.base import archive
+from fedsom.base.mapped import release_pages
 from fedsom.base.matrices import Array, Matrix, stack
 from fedsom.base.progress import counted, progress
 from fedsom.base.scratch import scratch_folder, writing_scratch
@@ -20,6 +21,7 @@ from fedsom.model.index_parts import matrix_bytes
 from fedsom.model.metadata import RowMetadata
 from fedsom.model.pipeline import FeaturePipeline
 from fedsom.model.reference import DistinctRows
+from fedsom.neighbors.device import on_torch_device, torch_device
 from fedsom.som.nodemap import NodeMap, gather
 from fedsom.som.rows import LocalRows, Sample
 from fedsom.som.stats import NodeStats
@@ -57,10 +59,11 @@ class StreamedRows:
         ):
             work = partial(_assign_group, self._reader(), node_map, Path(folder))
             parts = [_take_over(part) for group in counted(self.table.over_parts(work), advance) for part in group]
-        return NodeAssignment.joined(parts)
+        whole = NodeAssignment.joined(parts)
+        return replace(whole, reference=whole.reference.on_disk())
 
     def _reader(self) -> "_PartReader":
-        return _PartReader(self.pipeline, self.starts)
+        return _PartReader(self.pipeline, self.starts, torch_device())
 
 
 def large_batches(batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -89,6 +92,7 @@ class _PartReader:
 
     pipeline: FeaturePipeline
     starts: dict[int, int]
+    device: str | None
 
     def batches(self, table: Table, parts: Iterable[int]) -> Iterator[Batch]:
         schema = self.pipeline.schema
@@ -115,7 +119,8 @@ def _gather_part(
 ) -> NodeStats | None:
     total = None
     for batch in reader.batches(table, [part]):
-        stats = gather(reader.pipeline.encode(batch.rows), weights, metric, approximate=approximate)
+        with on_torch_device(reader.device):
+            stats = gather(reader.pipeline.encode(batch.rows), weights, metric, approximate=approximate)
         total = stats if total is None else total + stats
     return total
 
@@ -129,7 +134,8 @@ def _assign_group(
         distinct = DistinctRows.of(batch.rows)
         metadata = batch.metadata
         del batch  # each of these is as large as a part, so none outlives its use
-        assignment = NodeAssignment.of(node_map, distinct, reader.pipeline.encode(distinct.rows), metadata)
+        with on_torch_device(reader.device):
+            assignment = NodeAssignment.of(node_map, distinct, reader.pipeline.encode(distinct.rows), metadata)
         del distinct
         results.append(_hand_over(assignment, folder))
         del assignment
@@ -149,6 +155,7 @@ def _take_over(result: NodeAssignment | Path) -> NodeAssignment:
     if isinstance(result, NodeAssignment):
         return result.spilled()
     assignment = archive.load(NodeAssignment, result)
+    release_pages()
     with suppress(PermissionError):  # Windows keeps a mapped file
         result.unlink()
     return assignment

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedsom.base import archive
+from fedsom.base import archive, container
 from fedsom.base.errors import FedsomError
 from fedsom.base.files import PathLike
 from fedsom.base.updates import save_afresh, save_changes
@@ -28,6 +28,13 @@ class AtlasFile:
     def open(cls, path: PathLike) -> "AtlasFile":
         version = file_version(path)  # first, so that a change during the read makes it stale and not wrongly current
         return cls(Path(path).resolve(), version, archive.load(AtlasState, path))
+
+    @classmethod
+    def just_written(cls, path: PathLike, state: AtlasState) -> "AtlasFile":
+        """A large file is opened, so that its rows leave memory and scratch files."""
+        if Path(path).stat().st_size > container.MAPPED_FILE_BYTES:
+            return cls.open(path)
+        return cls(Path(path).resolve(), file_version(path), state)
 
     @property
     def is_current(self) -> bool:

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsom.base.archive import expect, expect_indices
-from fedsom.base.mapped import concatenate
+from fedsom.base.mapped import concatenate, release_pages
 from fedsom.base.matrices import Array, Floats, Indices, Mask, Matrix
+from fedsom.base.scratch import spill_array
 from fedsom.model.index_parts import keep_rows, merge_small_parts, row_blocks
 from fedsom.model.metadata import RowMetadata
 from fedsom.neighbors.distinct import fingerprints
@@ -108,6 +109,19 @@ class ReferenceRows:
 
     def __add__(self, other: "ReferenceRows") -> "ReferenceRows":
         return ReferenceRows.joined([self, other])
+
+    def on_disk(self) -> "ReferenceRows":
+        """The same, with its long arrays mapped from scratch files, as they will be from the saved one."""
+        reference = replace(
+            self,
+            nodes=spill_array(self.nodes),
+            squared_errors=spill_array(self.squared_errors),
+            row_of=spill_array(self.row_of),
+            metadata=replace(self.metadata, positions=spill_array(self.metadata.positions)),
+            stored_hashes=spill_array(self.hashes),
+        )
+        release_pages()
+        return reference
 
     def subset(self, kept_members: Mask) -> "ReferenceRows":
         """These members alone, in their order, and only the distinct rows that they have."""

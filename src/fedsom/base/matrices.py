@@ -15,11 +15,12 @@ Indices: TypeAlias = NDArray[np.integer[Any]]  # positions, codes and whole coun
 Mask: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Array | sparse.csr_array
 
-_BLOCK_CELLS = 2**22
+_BLOCK_CELLS = 2**22  # 16 MB as float32: few calls from Python, and copies that are never large
 
 
 def dense(rows: Matrix) -> Array:
-    return np.asarray(rows.toarray() if not isinstance(rows, np.ndarray) else rows)
+    """The rows as an array; not a copy if they are one."""
+    return np.asarray(rows if isinstance(rows, np.ndarray) else rows.toarray())
 
 
 def stack(parts: Sequence[Matrix]) -> Matrix:
@@ -39,6 +40,7 @@ def blocks(rows: Matrix, cells: int = _BLOCK_CELLS) -> Iterator[slice]:
 
 
 def squared_norms(rows: Matrix) -> Array:
+    """Each row's squared length, as float64."""
     if isinstance(rows, np.ndarray):
         return np.asarray(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
     squares = sparse.csr_array((np.square(rows.data, dtype=np.float64), rows.indices, rows.indptr), shape=rows.shape)
@@ -48,7 +50,8 @@ def squared_norms(rows: Matrix) -> Array:
 def unit_rows(rows: Matrix) -> Matrix:
     """Rows scaled to length 1. A row of zeros stays as it is."""
     lengths = np.sqrt(squared_norms(rows))
-    factors = (1 / np.where(lengths > 0, lengths, 1)).astype(np.result_type(rows.dtype, np.float32))
+    float_type = np.result_type(rows.dtype, np.float32)
+    factors = (1 / np.where(lengths > 0, lengths, 1)).astype(float_type)
     with np.errstate(invalid="ignore"):  # infinity becomes NaN, for `check_finite` to find
         if isinstance(rows, np.ndarray):
             return rows * factors[:, None]
@@ -60,18 +63,21 @@ def check_finite(rows: Matrix, first_row: int = 0) -> None:
     """Name the first cell that is NaN or infinite, counting rows from `first_row`."""
     for block in blocks(rows):
         part = rows[block]
-        if not np.isfinite(part if isinstance(part, np.ndarray) else part.data).all():
-            cells = sparse.coo_array(part.astype(np.float64))
-            at = np.flatnonzero(~np.isfinite(cells.data))[0]
-            raise FedsomError(
-                f"Row {first_row + block.start + int(cells.row[at])}, column {cells.col[at]} is "
-                f"{'NaN' if np.isnan(cells.data[at]) else 'infinity'}. Fill it, or use Atlas, which does."
-            )
+        values = part if isinstance(part, np.ndarray) else part.data
+        if np.isfinite(values).all():
+            continue
+        cells = sparse.coo_array(part.astype(np.float64))
+        first_bad = np.flatnonzero(~np.isfinite(cells.data))[0]
+        row = first_row + block.start + int(cells.row[first_bad])
+        problem = "NaN" if np.isnan(cells.data[first_bad]) else "infinity"
+        raise FedsomError(f"Row {row}, column {cells.col[first_bad]} is {problem}. Fill it, or use Atlas, which does.")
 
 
 def sample_positions(n_rows: int, size: int, rng: np.random.Generator) -> Array:
     """At most `size` of the positions below `n_rows`, at random and in rising order."""
-    return np.arange(n_rows) if n_rows <= size else np.sort(rng.choice(n_rows, size, replace=False, shuffle=False))
+    if n_rows <= size:
+        return np.arange(n_rows)
+    return np.sort(rng.choice(n_rows, size, replace=False, shuffle=False))
 
 
 def generator(random_state: int | np.random.RandomState | np.random.Generator | None) -> np.random.Generator:

@@ -17,11 +17,11 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # Work is counted in multiply-adds.
-_MIN_WORK = 5_000_000  # less is not worth waking a thread
+_MIN_WORK = 20_000_000  # less is done in the time that a thread takes to wake
 _BLOCK_WORK = 50_000_000  # a thread with more gets it in several blocks, so that one that ends early can help another
 _MAX_BLOCKS_FOR_BALANCE = 4  # for each thread
 _MAX_WORK = 2_000_000_000  # a longer block delays Ctrl-C
-_TILE_ROWS = 32  # kernels take rows this many at a time
+_TILE_ROWS = 16  # kernels take rows this many at a time
 
 _CGROUP = Path("/sys/fs/cgroup")
 # The files that hold a container's CPU time and the period in which it may be spent, in cgroup v2 and in v1.

@@ -1,5 +1,6 @@
 """Rows in the few forms that kernels are compiled for, and the answers that come back."""
 
+import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -76,7 +77,7 @@ def canonical(rows: Matrix) -> sparse.csr_array:
 def read_only(array: Array) -> Array:
     """A view that cannot be written. Mapped arrays are such, and a kernel is compiled anew for each mix of kinds."""
     view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -94,9 +95,9 @@ def singles(rows: Array) -> Floats:
 
 def aligned_empty(shape: tuple[int, ...]) -> Floats:
     """A float32 array that starts a cache line, so that no load of a vector straddles two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     room = np.empty(size + LANES, np.float32)
-    skipped = -room.ctypes.data % (LANES * room.itemsize) // room.itemsize
+    skipped = -room.__array_interface__["data"][0] % (LANES * room.itemsize) // room.itemsize
     return room[skipped : skipped + size].reshape(shape)
 
 

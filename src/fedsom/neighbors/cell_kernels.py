@@ -11,7 +11,7 @@ import numpy as np
 
 from fedsom.base.compiled import inline, kernel
 from fedsom.base.matrices import Array
-from fedsom.neighbors.arrays import LANES
+from fedsom.neighbors.arrays import LANES, aligned_empty, read_only
 from fedsom.neighbors.heap_kernels import farthest, offer
 from fedsom.neighbors.simd import add_squared_gap, first_lane, lanes_at_most, lanes_less, load, prefetch, repeat, store
 
@@ -29,6 +29,16 @@ def fill_tiles(references: Array, names: Array, tiles: Array) -> None:
                 tiles[number, column, lane] = references[row, column]
 
 
+def tiled_in_order(references: Array) -> Array:
+    """A few float32 references as (tiles, width, LANES)."""
+    n_tiles = -(-len(references) // LANES)
+    names = np.arange(n_tiles * LANES, dtype=np.int32)
+    names[len(references) :] = -1
+    tiles = aligned_empty((n_tiles, references.shape[1], LANES))
+    fill_tiles(read_only(references), read_only(names.reshape(n_tiles, LANES)), tiles)
+    return read_only(tiles)
+
+
 @inline
 def _slack(width: int) -> Any:
     """More than the share by which rounding can move a squared distance."""
@@ -42,15 +52,16 @@ def radius_of(heaps: Array, row: Any, width: int) -> Any:
 
 
 @inline
-def measure_pair(tiles: Array, number: int, other: int, rows: Array, group: Any, into: Array) -> None:
-    """Squared distances from four rows to two tiles, as the eight vectors of `into`: two for each row."""
+def eight_distances(tiles: Array, number: int, other: int, rows: Array, group: Any, ahead: bool) -> tuple[Any, ...]:
+    """Squared distances from four rows to two tiles, two vectors a row. `ahead` asks for the next two tiles."""
     i, j, k, m = group
     left, right = tiles[number], tiles[other]
     a = b = c = d = e = f = g = h = repeat(np.float32(0))
     for column in range(tiles.shape[1]):
         x, y = load(left, column), load(right, column)
-        prefetch(right, tiles.shape[1] + 2 * column)
-        prefetch(right, tiles.shape[1] + 2 * column + 1)
+        if ahead:
+            prefetch(right, tiles.shape[1] + 2 * column)
+            prefetch(right, tiles.shape[1] + 2 * column + 1)
         value = repeat(rows[i, column])
         a, b = add_squared_gap(a, x, value), add_squared_gap(b, y, value)
         value = repeat(rows[j, column])
@@ -59,6 +70,13 @@ def measure_pair(tiles: Array, number: int, other: int, rows: Array, group: Any,
         e, f = add_squared_gap(e, x, value), add_squared_gap(f, y, value)
         value = repeat(rows[m, column])
         g, h = add_squared_gap(g, x, value), add_squared_gap(h, y, value)
+    return a, b, c, d, e, f, g, h
+
+
+@inline
+def measure_pair(tiles: Array, number: int, other: int, rows: Array, group: Any, ahead: bool, into: Array) -> None:
+    """Store `eight_distances`."""
+    a, b, c, d, e, f, g, h = eight_distances(tiles, number, other, rows, group, ahead)
     store(into, 0, a)
     store(into, 1, b)
     store(into, 2, c)
@@ -85,7 +103,7 @@ def measure_centres(points: Array, rows: Array, centre_tiles: Array, distances: 
         group = group_from(rows, first, last)
         for number in range(0, last_tile + 1, 2):
             other = min(number + 1, last_tile)
-            measure_pair(centre_tiles, number, other, points, group, found)
+            measure_pair(centre_tiles, number, other, points, group, False, found)
             for place in range(min(GROUP, last + 1 - first)):
                 store(distances[first + place], number, load(found, 2 * place))
                 store(distances[first + place], other, load(found, 2 * place + 1))
@@ -173,7 +191,7 @@ def scan_dense(rows: Array, visits: Any, layout: Any, tiles: Array, tile_radii: 
             left = open_lanes(names, number, layout.n_rows, layout.allowed)
             right = open_lanes(names, other, layout.n_rows, layout.allowed) if other > number else 0
             for first in range(0, count if left | right else 0, GROUP):
-                measure_pair(tiles, number, other, rows, group_from(visitors, first, count - 1), found)
+                measure_pair(tiles, number, other, rows, group_from(visitors, first, count - 1), first == 0, found)
                 for place in range(min(GROUP, count - first)):
                     row = np.uint64(visitors[first + place])
                     for side in range(2):

@@ -52,7 +52,9 @@ class Cells:
 
     @cached_property
     def centre_tiles(self) -> Floats:
-        return tiled(self.centres, _slot_names(np.arange(len(self)), np.array([len(self)])))
+        from fedsom.neighbors.cell_kernels import tiled_in_order
+
+        return tiled_in_order(self.centres)
 
     def slots_of(self, positions: Indices) -> Indices:
         """Where these rows lie. The two tables come unchecked from a file, so each vouches for the other."""

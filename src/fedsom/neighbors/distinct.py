@@ -7,6 +7,7 @@ import numpy as np
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Array, Matrix, blocks
 from fedsom.base.threads import in_threads
+from fedsom.neighbors.arrays import CACHED_CELLS
 
 
 def _mix(bits: Array) -> Array:
@@ -18,19 +19,25 @@ def _mix(bits: Array) -> Array:
     return bits
 
 
+def _mixed_values(values: Array) -> Array:
+    """A word for each value, whatever its type. Zero of either sign gives 0, so a sparse row can leave it out."""
+    return _mix(np.add(values, 0.0, dtype=np.float64, order="C").view(np.uint64))
+
+
 def fingerprints(rows: Matrix) -> Array:
-    """A 64-bit hash of each row's values: the same for dense and sparse, and for any type that holds them."""
+    """A 64-bit hash of each row's values: the same for dense and sparse. Files store it, so it must never change."""
     salts = _mix(np.arange(1, rows.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
+    zero = np.zeros(1, np.uint64)
 
     def of_block(at: slice) -> Array:
         part = rows[at]
         if isinstance(part, np.ndarray):
-            return np.asarray(_mix(np.add(part, 0.0, dtype=np.float64, order="C").view(np.uint64)) @ salts)
-        cells = _mix(np.add(part.data, 0.0, dtype=np.float64).view(np.uint64)) * salts[part.indices]
-        running: Array = np.concatenate([np.zeros(1, np.uint64), np.cumsum(cells)])[part.indptr]
-        return np.diff(running)
+            return np.asarray(_mixed_values(part) @ salts)
+        terms = _mixed_values(part.data) * salts[part.indices]
+        running_sums: Array = np.concatenate([zero, np.cumsum(terms)])
+        return np.diff(running_sums[part.indptr])
 
-    return np.concatenate([np.zeros(0, np.uint64), *in_threads(of_block, blocks(rows, 2**16))])
+    return np.concatenate([zero[:0], *in_threads(of_block, blocks(rows, CACHED_CELLS))])
 
 
 def first_occurrences(keys: Array) -> tuple[Array, Array]:
@@ -50,7 +57,8 @@ def distinct_rows(rows: Matrix) -> tuple[Array, Array]:
 def unique_rows(rows: Matrix) -> tuple[Matrix, Array]:
     """The distinct rows, and each row's position among them."""
     first, row_of = distinct_rows(rows)
-    return rows if len(first) == len(row_of) else rows[first], row_of.astype(np.int32)
+    distinct = rows if len(first) == len(row_of) else rows[first]
+    return distinct, row_of.astype(np.int32)
 
 
 def numbered_sites(sites: Any, n_rows: int) -> Array:
@@ -58,10 +66,12 @@ def numbered_sites(sites: Any, n_rows: int) -> Array:
     keys = np.asarray(sites)
     if keys.shape != (n_rows,):
         raise FedsomError(f"sites must hold one key for each of the {n_rows:,} rows; got shape {keys.shape}.")
-    return first_occurrences(keys.astype(str) if keys.dtype == object else keys)[1]
+    _, numbers = first_occurrences(keys.astype(str) if keys.dtype == object else keys)
+    return numbers
 
 
 def members_of(keys: Array) -> list[Array]:
     """The positions of each key that occurs, in the order of the keys."""
     order = np.argsort(keys, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+    later_starts = np.flatnonzero(np.diff(keys[order])) + 1
+    return np.split(order, later_starts)

@@ -174,7 +174,9 @@ def scan_sparse(own: Any, visits: Any, layout: Any, stored: Any, line_of: Array,
 
                 n_picked = 0
                 for first in range(0, count if members else 0, GROUP):
-                    measure_pair(sketches, number, other, own_sketches, group_from(visitors, first, count - 1), found)
+                    measure_pair(
+                        sketches, number, other, own_sketches, group_from(visitors, first, count - 1), first == 0, found
+                    )
                     for lane in range(first, min(first + GROUP, count)):
                         near = members & _within(found, lane - first, _STRETCH * work[bounds, lane])
                         picked[n_picked], picked_lanes[n_picked], picked_near[n_picked] = visitors[lane], lane, near
@@ -182,7 +184,7 @@ def scan_sparse(own: Any, visits: Any, layout: Any, stored: Any, line_of: Array,
 
                 members = 0
                 for first in range(0, n_picked, GROUP):
-                    measure_pair(tiles, number, other, amounts, group_from(picked, first, n_picked - 1), found)
+                    measure_pair(tiles, number, other, amounts, group_from(picked, first, n_picked - 1), False, found)
                     for place in range(min(GROUP, n_picked - first)):
                         lane = picked_lanes[first + place]
                         near = picked_near[first + place] & _within(found, place, work[bounds, lane])

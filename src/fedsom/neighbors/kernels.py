@@ -1,4 +1,4 @@
-"""The compiled loops of the search for dense rows.
+"""The compiled loops that find the one nearest reference of dense rows.
 
 Rows are taken sixteen at a time, one to a lane of a tile. Every distance that is reported is a sum of squared
 differences: nothing cancels, so it holds for outliers and columns of any size, equal rows are at exactly 0, and a
@@ -13,7 +13,19 @@ import numpy as np
 from fedsom.base.compiled import inline, kernel
 from fedsom.base.matrices import Array
 from fedsom.neighbors.arrays import LANES
-from fedsom.neighbors.simd import add_squared_gap, if_less, lanes_less, load, repeat, store, subtract_product
+from fedsom.neighbors.cell_kernels import GROUP, eight_distances
+from fedsom.neighbors.simd import (
+    add,
+    add_squared_gap,
+    if_less,
+    lanes_less,
+    least,
+    load,
+    lowest,
+    repeat,
+    store,
+    subtract_product,
+)
 
 
 @inline
@@ -89,15 +101,10 @@ def bound_to_beat(own_part: Any, squared: Any) -> Any:
 
 
 @inline
-def _least(a: Any, b: Any) -> Any:
-    return if_less(a, b, a, b)
-
-
-@inline
 def _rank(value: Any, position: int, where: Any, best: Any, second: Any) -> tuple[Any, Any, Any]:
     """Keep the lowest value, its position, and the second lowest."""
-    second = _least(if_less(best, value, value, best), second)
-    return if_less(value, best, repeat(np.int32(position)), where), _least(value, best), second
+    second = least(if_less(best, value, value, best), second)
+    return if_less(value, best, repeat(np.int32(position)), where), least(value, best), second
 
 
 @inline
@@ -107,10 +114,10 @@ def _measure_all(tile: Array, references: Array) -> tuple[Any, Any]:
     where, best = repeat(np.int32(0)), repeat(np.float32(np.inf))
     for first in range(0, last + 1, 4):
         a, b, c, d = four_distances(tile, references, six_from(first, last))
-        where, best = if_less(a, best, repeat(np.int32(first)), where), _least(a, best)
-        where, best = if_less(b, best, repeat(np.int32(first + 1)), where), _least(b, best)
-        where, best = if_less(c, best, repeat(np.int32(first + 2)), where), _least(c, best)
-        where, best = if_less(d, best, repeat(np.int32(first + 3)), where), _least(d, best)
+        where, best = if_less(a, best, repeat(np.int32(first)), where), least(a, best)
+        where, best = if_less(b, best, repeat(np.int32(first + 1)), where), least(b, best)
+        where, best = if_less(c, best, repeat(np.int32(first + 2)), where), least(c, best)
+        where, best = if_less(d, best, repeat(np.int32(first + 3)), where), least(d, best)
     return where, best
 
 
@@ -160,3 +167,38 @@ def nearest_one(
         store(distances, 0, best)
         for lane in range(min(LANES, rows.shape[0] - start)):
             index[start + lane, 0], squared[start + lane, 0] = found[0, lane], distances[0, lane]
+
+
+@inline
+def _keep_nearer(state: tuple[Any, Any], left: Any, right: Any, names: Any, next_names: Any) -> tuple[Any, Any]:
+    """Each lane's lowest distance so far and its reference, after two more tiles."""
+    best, where = state
+    best, where = least(left, best), if_less(left, best, names, where)
+    return least(right, best), if_less(right, best, next_names, where)
+
+
+@kernel
+def nearest_of_few(rows: Array, centre: Array, scale: float, tiles: Array, index: Array, squared: Array) -> None:
+    """As `nearest_one`, with the references in the lanes. Nothing is screened, and no row is laid out."""
+    moved, lanes = np.empty((GROUP, rows.shape[1]), np.float32), np.empty((1, LANES), np.int32)
+    for lane in range(LANES):
+        lanes[0, lane] = lane
+    last, step, none = tiles.shape[0] - 1, repeat(np.int32(LANES)), repeat(np.int32(2**31 - 1))
+    for first in range(0, rows.shape[0], GROUP):
+        for place in range(GROUP):
+            row = np.uint64(min(first + place, rows.shape[0] - 1))
+            for column in range(rows.shape[1]):
+                moved[place, column] = (rows[row, column] - centre[column]) * scale
+        names = load(lanes, 0)
+        p = q = r = s = repeat(np.float32(np.inf)), names
+        for number in range(0, last + 1, 2):
+            a, b, c, d, e, f, g, h = eight_distances(tiles, number, min(number + 1, last), moved, (0, 1, 2, 3), False)
+            more = add(names, step)
+            p, q = _keep_nearer(p, a, b, names, more), _keep_nearer(q, c, d, names, more)
+            r, s = _keep_nearer(r, e, f, names, more), _keep_nearer(s, g, h, names, more)
+            names = add(more, step)
+        for place, (best, where) in enumerate((p, q, r, s)):
+            if first + place < rows.shape[0]:
+                low = lowest(best)
+                index[first + place, 0] = lowest(if_less(repeat(low), best, none, where))
+                squared[first + place, 0] = low

@@ -110,9 +110,33 @@ def _add(_: Any, a: Any, b: Any) -> Any:
     """a + b"""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.fadd(*values)
+        return builder.fadd(*values) if isinstance(a.scalar, types.Float) else builder.add(*values)
 
     return a(a, b), emit
+
+
+def _least(_: Any, a: Any, b: Any) -> Any:
+    """The lesser in each lane; `b` where either is NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *values), *values)
+
+    return a(a, b), emit
+
+
+def _lowest(_: Any, lanes: Any) -> Any:
+    """The lowest of all lanes, none of which may be NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        compare = builder.fcmp_ordered if isinstance(lanes.scalar, types.Float) else builder.icmp_signed
+        vector = values[0]
+        for step in (8, 4, 2, 1):
+            partners = ir.Constant(ir.VectorType(cgutils.int32_t, LANES), [lane ^ step for lane in range(LANES)])
+            swapped = builder.shuffle_vector(vector, vector, partners)
+            vector = builder.select(compare("<", swapped, vector), swapped, vector)
+        return builder.extract_element(vector, cgutils.int32_t(0))
+
+    return lanes.scalar(lanes), emit
 
 
 def _first_lane(_: Any, bits: Any) -> Any:
@@ -146,6 +170,8 @@ add = intrinsic(_add)
 add_squared_gap = intrinsic(_add_squared_gap)
 subtract_product = intrinsic(_subtract_product)
 if_less = intrinsic(_if_less)
+least = intrinsic(_least)
+lowest = intrinsic(_lowest)
 lanes_less = _lanes_where("<")
 lanes_at_most = _lanes_where("<=")
 first_lane = intrinsic(_first_lane)

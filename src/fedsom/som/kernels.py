@@ -1,43 +1,62 @@
 """The compiled loops of training."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fedsom.base.compiled import kernel
-from fedsom.base.matrices import Array, Matrix, blocks
+from fedsom.base.matrices import Array, Floats, Indices, Mask, Matrix, blocks
 from fedsom.base.threads import in_threads, thread_count
 from fedsom.neighbors.arrays import floats, sparse_rows
 
+# Every thread reads all the rows' nodes, so threads pay only for many rows that are not narrow.
+_MIN_THREADED_VALUES = 500_000
+_MIN_THREADED_WIDTH = 16
 
-def add_up(rows: Matrix, nodes: Array, squared: Array, n_nodes: int, weights: Array | None) -> tuple[Array, Array]:
-    """Count and error (n_nodes, 2) and sum (n_nodes, d) of each node's rows.
+
+class NodeTotals(NamedTuple):
+    counts: Floats  # (nodes,)
+    sums: Floats  # (nodes, d)
+    errors: Floats  # (nodes,)
+
+
+def add_up(rows: Matrix, nodes: Indices, squared: Floats, n_nodes: int, weights: Floats | None) -> NodeTotals:
+    """The weighted count, sum and squared error of each node's rows.
 
     Each thread owns some of the nodes and adds their rows in order, so the thread count never changes a bit.
     """
-    totals, sums = np.zeros((n_nodes, 2)), np.zeros((n_nodes, rows.shape[1]))
     nodes = np.ascontiguousarray(nodes, np.int32)
     weights = np.ones(len(nodes)) if weights is None else np.ascontiguousarray(weights, np.float64)
-    _add_totals(nodes, np.ascontiguousarray(squared, np.float64), weights, totals)
-    threads, owners = 1, np.zeros(n_nodes, np.int32)
-    if rows.size > 500_000 and rows.shape[1] >= 16:
-        threads, load = thread_count(), totals[:, 0].cumsum()
-        owners = (load * ((threads - 1e-6) / (load[-1] or 1))).astype(np.int32)
+    totals = NodeTotals(np.zeros(n_nodes), np.zeros((n_nodes, rows.shape[1])), np.zeros(n_nodes))
+    _add_totals(nodes, np.ascontiguousarray(squared, np.float64), weights, totals.counts, totals.errors)
 
-    def add_owned(owner: int) -> None:
+    def add_owned(is_owned: Mask) -> None:
         for at in blocks(rows):
             if isinstance(rows, np.ndarray):
-                _add_dense(floats(rows[at]), nodes[at], weights[at], owners == owner, sums)
+                _add_dense(floats(rows[at]), nodes[at], weights[at], is_owned, totals.sums)
             else:
-                _add_sparse(sparse_rows(rows, at), nodes[at], weights[at], owners == owner, sums)
+                _add_sparse(sparse_rows(rows, at), nodes[at], weights[at], is_owned, totals.sums)
 
-    in_threads(add_owned, range(threads))
-    return totals, sums
+    if rows.size > _MIN_THREADED_VALUES and rows.shape[1] >= _MIN_THREADED_WIDTH:
+        in_threads(add_owned, _share_out(totals.counts, thread_count()))
+    else:
+        add_owned(np.ones(n_nodes, bool))
+    return totals
+
+
+def _share_out(counts: Floats, n_threads: int) -> list[Mask]:
+    """For each thread a run of nodes, so that all have about as many rows."""
+    rows_so_far = counts.cumsum()
+    shares_so_far = rows_so_far / (rows_so_far[-1] or 1)
+    owners = np.minimum((shares_so_far * n_threads).astype(int), n_threads - 1)
+    return [owners == thread for thread in range(n_threads)]
 
 
 @kernel
-def _add_totals(nodes: Array, squared: Array, weights: Array, totals: Array) -> None:
+def _add_totals(nodes: Array, squared: Array, weights: Array, counts: Array, errors: Array) -> None:
     for row in range(nodes.shape[0]):
-        totals[np.uint64(nodes[row]), 0] += weights[row]
-        totals[np.uint64(nodes[row]), 1] += weights[row] * squared[row]
+        counts[np.uint64(nodes[row])] += weights[row]
+        errors[np.uint64(nodes[row])] += weights[row] * squared[row]
 
 
 @kernel

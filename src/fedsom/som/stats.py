@@ -5,16 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedsom.base.archive import expect
-from fedsom.base.matrices import Array, Matrix
+from fedsom.base.matrices import Floats, Indices, Matrix
+
+_ROUNDING = 1e-5  # errors are measured in float32, so a scatter below this share of them is noise
 
 
 @dataclass(frozen=True)
 class NodeStats:
     """What the rows of each node add up to, under one set of node weights."""
 
-    counts: Array  # (nodes,) rows, or their total sample weight
-    sums: Array  # (nodes, d)
-    errors: Array  # (nodes,) summed squared distance to the node's weight
+    counts: Floats  # (nodes,) rows, or their total sample weight
+    sums: Floats  # (nodes, d)
+    errors: Floats  # (nodes,) summed squared distance to the node's weight
 
     def __post_init__(self) -> None:
         expect(self.sums.ndim == 2 and self.counts.shape == self.errors.shape == self.sums.shape[:1], "a row per node")
@@ -24,23 +26,24 @@ class NodeStats:
         return NodeStats(self.counts + other.counts, self.sums + other.sums, self.errors + other.errors)
 
     @property
-    def occupied(self) -> Array:
+    def occupied(self) -> Indices:
+        """The nodes that have rows."""
         return np.flatnonzero(self.counts)
 
-    def means(self, weights: Array) -> Array:
+    def means(self, weights: Floats) -> Floats:
         """Each node's centroid; its weight if it is empty."""
         counts = self.counts[:, None]
         return np.asarray(np.divide(self.sums, counts, out=weights.astype(np.float64), where=counts > 0))
 
-    def scatter(self, weights: Array) -> Array:
+    def scatter(self, weights: Floats) -> Floats:
         """Each node's summed squared distance to its own centroid."""
-        scatter = self.errors - self.counts * ((self.means(weights) - weights) ** 2).sum(axis=1)
-        return np.where(scatter > 1e-5 * self.errors, scatter, 0.0)  # errors were measured in float32
+        squared_offsets = ((self.means(weights) - weights) ** 2).sum(axis=1)
+        scatter = self.errors - self.counts * squared_offsets
+        return np.where(scatter > _ROUNDING * self.errors, scatter, 0.0)
 
 
-def node_stats(rows: Matrix, nodes: Array, squared: Array, n_nodes: int, weights: Array | None = None) -> NodeStats:
+def node_stats(rows: Matrix, nodes: Indices, squared: Floats, n_nodes: int, weights: Floats | None = None) -> NodeStats:
     """Add up rows by their best node, given the squared distance to it and optional sample weights."""
     from fedsom.som.kernels import add_up
 
-    totals, sums = add_up(rows, nodes, squared, n_nodes, weights)
-    return NodeStats(totals[:, 0].copy(), sums, totals[:, 1].copy())
+    return NodeStats(*add_up(rows, nodes, squared, n_nodes, weights))

@@ -19,7 +19,7 @@ class PrincipalAxes(NamedTuple):
 class _Covariance:
     """Multiplies by the covariance matrix of some rows, without forming it."""
 
-    def __init__(self, rows: Matrix, weights: Floats | None) -> None:
+    def __init__(self, rows: Matrix, weights: Array | None) -> None:
         n_rows, width = rows.shape
         self.shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
         self.mean = np.asarray(self.shares @ rows)
@@ -46,7 +46,7 @@ class _Covariance:
         return basis
 
 
-def principal_axes(rows: Matrix, n_axes: int, weights: Floats | None = None, iterations: int = 4) -> PrincipalAxes:
+def principal_axes(rows: Matrix, n_axes: int, weights: Array | None = None, iterations: int = 4) -> PrincipalAxes:
     """The mean, and the k = min(n_axes, n, d) directions in which the weighted rows spread most."""
     n_axes = min(n_axes, *rows.shape)
     covariance = _Covariance(rows, weights)

@@ -20,7 +20,7 @@ from fedsom.base.threads import in_threads, thread_count
 from fedsom.neighbors.arrays import EMPTY_KEY, LANES, Heaps, Neighbors, empty_heaps, read_only
 from fedsom.neighbors.cells import Cells, by_cell, nearest_centres
 
-_MIN_BLOCK = 16  # fewer queries are not worth a thread
+_MIN_BLOCK_WORK = 4_000_000  # multiplications, for the centres and one cell; less is not worth a thread
 _MAX_BLOCK = 1024  # larger blocks read each cell fewer times, but their distances to the centres leave the cache
 _BLOCKS_PER_THREAD = 2  # so that a thread which ends early can help
 _GROWTH = 4  # a query that lacks candidates takes this many times more cells at each step
@@ -114,11 +114,12 @@ def search_cells(targets: Sequence[Target], queries: Matrix, k: int) -> Neighbor
     return Neighbors.from_heaps(heaps)
 
 
-def _blocks_by_home(homes: Indices) -> list[Indices]:
+def _blocks_by_home(homes: Indices, cells: Cells) -> list[Indices]:
     """The queries in blocks for threads. Those of one block want much the same cells."""
     order = by_cell(homes).astype(np.int32)
     even_share = -(-len(order) // (_BLOCKS_PER_THREAD * thread_count()))
-    size = min(max(even_share, _MIN_BLOCK), _MAX_BLOCK)
+    work_per_query = (len(cells) + len(cells.slots) // len(cells)) * cells.centres.shape[1]
+    size = min(max(even_share, _MIN_BLOCK_WORK // work_per_query), _MAX_BLOCK)
     return [order[start : start + size] for start in range(0, len(order), size)]
 
 
@@ -135,7 +136,7 @@ def _look_at_home(target: Target, queries: Matrix, heaps: Heaps) -> Indices:
         zeros = np.zeros(len(rows), np.float32)
         scanner.scan(Visits(homes[rows].astype(np.int16), rows, zeros, zeros), layout, heaps)
 
-    in_threads(visit, _blocks_by_home(homes))
+    in_threads(visit, _blocks_by_home(homes, target.part.cells))
     return homes
 
 
@@ -172,4 +173,4 @@ def _look_around(target: Target, queries: Matrix, homes: Indices, heaps: Heaps) 
 
         advance(Walk(rows, homes[rows], passed, np.full(len(rows), np.inf, np.float32)), distances)
 
-    in_threads(search, _blocks_by_home(homes))
+    in_threads(search, _blocks_by_home(homes, cells))

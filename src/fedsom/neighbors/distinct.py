@@ -35,7 +35,7 @@ def fingerprints(rows: Matrix) -> Array:
             return np.asarray(_mixed_values(part) @ salts)
         terms = _mixed_values(part.data) * salts[part.indices]
         running_sums: Array = np.concatenate([zero, np.cumsum(terms)])
-        return np.diff(running_sums[part.indptr])
+        return np.asarray(np.diff(running_sums[part.indptr]))
 
     return np.concatenate([zero[:0], *in_threads(of_block, blocks(rows, CACHED_CELLS))])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedsom.base.archive import expect
-from fedsom.base.matrices import Floats, Indices, Matrix
+from fedsom.base.matrices import Array, Floats, Indices, Matrix
 
 _ROUNDING = 1e-5  # errors are measured in float32, so a scatter below this share of them is noise
 
@@ -42,7 +42,7 @@ class NodeStats:
         return np.where(scatter > _ROUNDING * self.errors, scatter, 0.0)
 
 
-def node_stats(rows: Matrix, nodes: Indices, squared: Floats, n_nodes: int, weights: Floats | None = None) -> NodeStats:
+def node_stats(rows: Matrix, nodes: Indices, squared: Floats, n_nodes: int, weights: Array | None = None) -> NodeStats:
     """Add up rows by their best node, given the squared distance to it and optional sample weights."""
     from fedsom.som.kernels import add_up
 

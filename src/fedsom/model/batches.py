@@ -81,6 +81,10 @@ def table_for_schema(schema: Schema, table: Table) -> Table:
         # A map without sets has a column for each fact, and the reader must know to give those.
         return table.for_records().expecting(() if schema.sets else schema.numbers, as_text)
 
+    if not schema.columns and schema.set_columns == ("0",) and table.reading.header is None:
+        # Its rows were bare lists of items, and the first of a few such rows can look like a header.
+        table = replace(table, reading=replace(table.reading, header=False))
+
     # In a file without a header they go by position, with or without the label.
     wanted = set(as_text)
     without_label = [name for name in schema.columns if name != schema.label]

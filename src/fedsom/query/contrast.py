@@ -42,12 +42,18 @@ def differences(schema: Schema, inside: Matrix, outside: Matrix, most: int = 8) 
         others = remaining[1:]
         is_twin = are_twins[best, others]
         feature = int(candidates[best])
-        twin_names = tuple(schema.features[twin].name for twin in candidates[others[is_twin]])
-        typical = typical_values(schema, inside, outside, feature)
-        found.append(Difference(schema.features[feature].name, float(aucs[best]), *typical, twin_names))
+        found.append(_difference(schema, inside, outside, feature, float(aucs[best]), candidates[others[is_twin]]))
         features.append(feature)
         remaining = others[~is_twin]
     return found, np.array(features, int)
+
+
+def _difference(
+    schema: Schema, inside: Matrix, outside: Matrix, feature: int, auc: float, twins: Indices
+) -> Difference:
+    typical_inside, typical_outside = typical_values(schema, inside, outside, feature)
+    twin_names = tuple(schema.features[twin].name for twin in twins)
+    return Difference(schema.features[feature].name, auc, typical_inside, typical_outside, twin_names)
 
 
 def twin_columns(ranks: Floats) -> Mask:

@@ -14,9 +14,10 @@ from fedsom.tables.categorical import Categorical
 from fedsom.tables.identifiers import seldom_repeats
 from fedsom.tables.labels import unlabelled_marks
 from fedsom.tables.leaks import is_copy_of_label, label_siblings, leaking_numbers
+from fedsom.tables.moments import LOG, PLAIN
 from fedsom.tables.names import loose
 from fedsom.tables.options import ColumnOptions
-from fedsom.tables.profile import LOG, PLAIN, Profile
+from fedsom.tables.profile import Profile
 from fedsom.tables.roles import CATEGORY, FEATURE_ROLES, NUMBER, column_roles
 from fedsom.tables.sample import Sample
 from fedsom.tables.times import TimeFormat, are_compact_dates, are_unix_times, column_seconds, is_day_first

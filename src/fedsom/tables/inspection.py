@@ -7,8 +7,9 @@ from fedsom.base.display import Printable, aligned, printable, shown
 from fedsom.base.errors import FedsomError, listing
 from fedsom.tables import cells
 from fedsom.tables.item_counts import ItemCounts
+from fedsom.tables.moments import PLAIN
 from fedsom.tables.options import ColumnOptions
-from fedsom.tables.profile import PLAIN, Profile
+from fedsom.tables.profile import Profile
 from fedsom.tables.reasons import left_out_lines
 from fedsom.tables.roles import FEATURE_ROLES, column_roles, make_schema
 from fedsom.tables.scan import infer_roles

@@ -10,8 +10,9 @@ from fedsom.tables import cells, reasons
 from fedsom.tables.chunk import is_sparse_enough
 from fedsom.tables.identifiers import DIGEST, best_id_column, holds_addresses, names_rows, numbers_name_rows
 from fedsom.tables.labels import unlabelled_marks
+from fedsom.tables.moments import LARGEST, LOG, PLAIN
 from fedsom.tables.options import ColumnOptions
-from fedsom.tables.profile import LARGEST, LOG, PLAIN, Levels, Profile
+from fedsom.tables.profile import Levels, Profile
 from fedsom.tables.reasons import ANNOTATION, IDENTIFIER, NO_VALUES, ROW_NUMBER
 from fedsom.tables.scaler import Scaler, fit_scaler, scaled_variance
 from fedsom.tables.schema import Schema

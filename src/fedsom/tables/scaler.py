@@ -14,7 +14,7 @@ from fedsom.tables.profile import Profile
 
 _HEAVY = 3  # root mean square over geometric mean: 1.9 for a bell curve, 2.5 for an exponential
 _COUNT_FLOOR = 0.5  # or a rare indicator would outweigh everything else in the rows that have it
-MIN_ALIKE = 24  # fewer columns of like size may be so by chance
+_MIN_ALIKE = 24  # fewer columns of like size may be so by chance
 _FARTHEST = 1e9  # scaled values stop here, so that their squares fit a float32
 _LARGEST_EXPONENT = 340  # its exponential is just under `LARGEST`
 _BLOCK_CELLS = 2**17  # stays in the processor's cache
@@ -198,7 +198,7 @@ def _are_alike(profile: Profile) -> bool:
     """Whether the columns look like pixels or an embedding: many, of one size, and none that stands out."""
     non_zero = profile.numbers.non_zero
     is_used = non_zero > 0
-    if profile.extractors or is_used.sum() < MIN_ALIKE or _has_heavy_tail(profile)[is_used].mean() > 0.5:
+    if profile.extractors or is_used.sum() < _MIN_ALIKE or _has_heavy_tail(profile)[is_used].mean() > 0.5:
         return False
     sizes = _typical_size(profile)[is_used]
     if sizes.max() > 6 * np.median(sizes):

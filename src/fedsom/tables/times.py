@@ -85,9 +85,12 @@ def _compact_dates(numbers: Floats) -> Floats:
     """The seconds of those that are compact dates, and NaN for the others."""
     is_candidate = (numbers > 0) & (numbers < 1e14) & (numbers == np.rint(numbers))
     digits = np.where(is_candidate, numbers, 0).astype(np.int64)
-    digits = np.where(digits < 10**8, digits * 10**6, digits)
-    year, month, day = digits // 10**10, digits // 10**8 % 100, digits // 10**6 % 100
-    hour, minute, second = digits // 10**4 % 100, digits // 100 % 100, digits % 100
+    digits = np.where(digits < 10**8, digits * 10**6, digits)  # a bare date is at midnight
+    digits, second = np.divmod(digits, 100)
+    digits, minute = np.divmod(digits, 100)
+    digits, hour = np.divmod(digits, 100)
+    digits, day = np.divmod(digits, 100)
+    year, month = np.divmod(digits, 100)
 
     is_real = (year >= _COMPACT_YEARS[0]) & (year <= _COMPACT_YEARS[1])
     is_real &= (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)

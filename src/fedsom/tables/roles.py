@@ -77,7 +77,7 @@ def column_roles(profile: Profile, options: ColumnOptions) -> dict[str, str]:
 
 def set_sources(profile: Profile, options: ColumnOptions) -> dict[str, SetSource]:
     """The sets of a table, in the order of their names: those that were asked for, lists, and evident ones in text."""
-    sources = {name: _asked_source(profile, columns) for name, columns in options.sets.items()}
+    sources = {name: _asked_source(profile, name, columns) for name, columns in options.sets.items()}
     taken = {*options.naming, *options.drop, *options.categorical, *options.numeric}
     taken.update(column for source in sources.values() for column in source.columns)
     sources |= {name: SetSource((name,)) for name in profile.items if name not in taken}
@@ -254,11 +254,12 @@ def _text_role(name: str, levels: Levels) -> str:
     return IDENTIFIER if names_rows(name, levels) else CATEGORY
 
 
-def _asked_source(profile: Profile, columns: tuple[str, ...]) -> SetSource:
+def _asked_source(profile: Profile, set_name: str, columns: tuple[str, ...]) -> SetSource:
     """A pattern may match a column of digests too. That names the rows, and stays out of the pool."""
     no_levels = Levels({}, 0, 0)
     levels = {name: profile.levels.get(name, no_levels) for name in columns}
-    if len(columns) == 1:
+    is_ragged = set_name != columns[0] and columns[0] in profile.items  # the reader has pooled its cells already
+    if len(columns) == 1 and not is_ragged:
         return SetSource(columns, likeliest_separator(_judged_cells(levels[columns[0]])))
     is_id = {name: found.share(DIGEST.fullmatch) > 0.8 and names_rows(name, found) for name, found in levels.items()}
     pooled = columns if sum(is_id.values()) > len(columns) / 2 else tuple(name for name in columns if not is_id[name])

@@ -259,7 +259,9 @@ class Schema:
         return +found
 
     def _item_sets(self, chunk: Chunk, name: str) -> ItemSets:
-        return self.sets[name].source.read(chunk, other_columns=(*self.columns, *self.naming))
+        source = self.sets[name].source
+        is_pooled = source.columns != (name,)
+        return source.read(chunk, (*self.columns, *self.naming) if is_pooled else None)
 
     def _names_by_position(self, n_columns: int) -> list[str] | None:
         """Data without a header has all columns, only the features, or all but the label."""

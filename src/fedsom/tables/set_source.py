@@ -16,15 +16,15 @@ class SetSource:
     columns: tuple[str, ...]  # the items of several are pooled
     separator: str = BRACKETS  # for cells that are text
 
-    def read(self, chunk: Chunk, other_columns: Collection[str] = ()) -> ItemSets:
+    def read(self, chunk: Chunk, known_columns: Collection[str] | None = None) -> ItemSets:
         """The sets of a chunk's rows. A column that it lacks has no items.
 
-        A longer sequence has further numbered columns, and these are pooled too unless they are `other_columns`.
+        A longer sequence has further numbered columns. Given the `known_columns`, such new ones are pooled too.
         """
         columns = [name for name in self.columns if chunk.has(name)]
-        if len(self.columns) > 1 and other_columns:
+        if known_columns is not None:
             stems = {_NUMBER.sub("0", name) for name in self.columns}
-            unknown = set(chunk.columns).difference(other_columns, self.columns)
+            unknown = set(chunk.columns).difference(known_columns, self.columns)
             columns += [name for name in unknown if _NUMBER.sub("0", name) in stems]
         if not columns:
             return ItemSets.empty(len(chunk))

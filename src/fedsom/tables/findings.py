@@ -72,7 +72,7 @@ def table_notes(profile: Profile, sample: Sample, options: ColumnOptions) -> Ite
     yield from _stray_headers(numeric)
     for stem, names in _sequences(profile, roles).items():
         yield f"{listing(names, 3)} share their values. If their order does not matter, pool them: --sets '{stem}*'"
-    if options.label is not None and numeric.names:
+    if options.label is not None and numeric.names and not profile.extractors:  # a file's measures know no label
         yield from _leaks(numeric, sample.thinned(_LEAK_ROWS), options)
 
 

@@ -21,6 +21,7 @@ from fedsom.tables.set_source import SetSource
 MAX_COPIES = 8  # of one row in a sample; copies hash alike, so without a limit they would fill it or all be missing
 _LONG_TEXT = 128  # bytes; shorter texts, such as ids, are covered by the limit on rows
 _BYTES_PER_CELL = 8
+_CELLS_PER_ITEM = 3  # beside its place in a row, an item has a key and a name in each chunk
 _BLOCK_CELLS = 2**16  # stays in the processor's cache
 
 
@@ -40,7 +41,7 @@ class Piece:
         n_cells = np.zeros(len(self.chunk), np.int64)
         n_cells += numbers.shape[1] if isinstance(numbers, np.ndarray) else np.diff(numbers.indptr)
         for sets in self.chunk.sets.values():
-            n_cells += sets.sizes
+            n_cells += _CELLS_PER_ITEM * sets.sizes
         for text in self.chunk.texts.values():
             lengths = text.packed_levels().lengths
             if lengths.max(initial=0) > _LONG_TEXT:

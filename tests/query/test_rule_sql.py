@@ -94,3 +94,10 @@ def test_formats_that_cannot_be_used_are_refused(sample_atlas):
         rule_format("sigma")
     with pytest.raises(FedsomError, match="ordinary table"):
         rule_format("yara").testable(sample_atlas.state_.pipeline.schema)
+
+
+def test_an_explanation_runs_as_it_is(sample_atlas, samples):
+    with closing(sqlite3.connect(":memory:")) as database:
+        samples.to_sql("samples", database, index=False)
+        picked = pd.read_sql(sample_atlas.explain("label:banker", format="sql").program, database)
+    assert picked.sha256.tolist() == samples.sha256[samples.family == "banker"].tolist()

@@ -1,6 +1,7 @@
 """Stored machine code is used while it is current and whole, and only then."""
 
 import importlib
+import subprocess
 import sys
 
 import pytest
@@ -70,3 +71,23 @@ def test_a_damaged_cache_file_is_replaced(toy, damage):
     file.write_bytes(damage(file.read_bytes()))
     assert run_afresh() == (21, "compiled")
     assert run_afresh() == (21, "loaded")
+
+
+def test_a_new_process_runs_stored_kernels_that_allocate_draw_or_hash(tmp_path):
+    (tmp_path / "stored.py").write_text("""
+import numpy as np
+from fedsom.base.compiled import kernel
+
+@kernel
+def draw(rng, n):
+    return np.sort(np.exp(rng.random(n)))
+
+@kernel
+def same_hash(a, b):
+    return hash(a) == hash(b)
+
+assert len(draw(np.random.default_rng(0), 5)) == 5 and same_hash("a", "a")
+print(draw.stats.cache_hits.total() + same_hash.stats.cache_hits.total())
+""")
+    command = [sys.executable, tmp_path / "stored.py"]
+    assert [int(subprocess.check_output(command)) for _ in range(2)] == [0, 2]

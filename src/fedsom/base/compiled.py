@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import serialize
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from fedsom.base.files import atomic_write
@@ -44,7 +45,7 @@ class _SealedCache(FunctionCache):
     short or altered fails one comparison, and the kernel is compiled again.
     """
 
-    def _load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             content = self._path(signature, context.codegen()).read_bytes()
         except OSError:
@@ -52,6 +53,11 @@ class _SealedCache(FunctionCache):
         payload = content[_SEAL_BYTES:]
         if content[:_SEAL_BYTES] != self._seal(payload):
             return None
+        # Numba would now import all that it can compile, which takes longer than loading every kernel. Machine code
+        # needs only the allocator, unless it hashes text.
+        rtsys.initialize(context)
+        if b"_numba_hashsecret" in payload:
+            context.refresh()
         return self._impl.rebuild(context, serialize.loads(payload))
 
     def _save_overload(self, signature: Any, compiled: Any) -> None:

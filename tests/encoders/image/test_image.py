@@ -107,3 +107,11 @@ def test_a_wrong_shape_is_explained(shape, message):
 def test_a_model_whose_parts_disagree_is_refused():
     with pytest.raises(FedsomError, match="histogram"):
         replace(fit_image(noise(9, (6, 6)), (6, 6))[0], shape=(6, 6, 3))
+
+
+def test_forgotten_images_leave_the_model():
+    images = noise(40, (8, 8))
+    model, encoded = fit_image(images, (8, 8))
+    smaller = model.without_rows(images[:15])
+    assert len(smaller.umap.stages[0].points) == 25
+    np.testing.assert_array_equal(smaller.transform(images[15:]), encoded[15:])

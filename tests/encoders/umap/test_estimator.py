@@ -8,10 +8,11 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.manifold import trustworthiness
-from sklearn.metrics import normalized_mutual_info_score
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from fedsom import Atlas
 from fedsom.base import archive
 from fedsom.base.errors import FedsomError
 from fedsom.encoders import UMAPEncoder
@@ -87,9 +88,35 @@ def test_tiny_tables_keep_distinct_rows_apart(form, n_distinct, copies):
     assert np.isfinite(model.transform(np.zeros((1, width)))).all()
 
 
-def test_duplicates_change_nothing():
-    rows = table(100, 6)
-    np.testing.assert_array_equal(fit_umap(np.vstack([rows, rows[:3].repeat(99, axis=0)]))[1][:100], fit_umap(rows)[1])
+def test_copies_of_rows_within_a_family_change_nothing():
+    rows = np.random.default_rng(0).normal(size=(100, 6))
+    central = rows[np.argsort(np.abs(rows).sum(axis=1))[:3]]
+    np.testing.assert_array_equal(fit_umap(np.vstack([rows, central.repeat(99, axis=0)]))[1][:100], fit_umap(rows)[1])
+
+
+@pytest.mark.parametrize("n_distinct", [1, 3])
+def test_a_much_copied_family_of_few_rows_keeps_its_own_cluster(n_distinct):
+    rng = np.random.default_rng(n_distinct)
+    centres = 3 * rng.normal(size=(4, 24))
+    family = np.repeat(np.arange(4), [170, 170, 170, n_distinct])
+    rows = centres[family] + rng.normal(size=(len(family), 24))
+    copies = np.where(family == 3, 120, 1)
+    atlas = Atlas("umap").fit(rows.repeat(copies, axis=0))
+    assert adjusted_rand_score(family.repeat(copies), atlas.clusters_) == 1
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forgotten_rows_leave_the_model_and_the_others_keep_their_places(form):
+    width, options = FORMS[form]
+    rows = table(60, width)
+    model, encoded = fit_umap(rows, **options)
+    smaller = model.without_rows(np.vstack([rows[:20], rows[30] + 5]))
+    assert len(smaller.stages[0].positions) == len(model.stages[0].positions) - 20
+    if len(model.stages) == 1:
+        np.testing.assert_array_equal(smaller.transform(rows[20:]), encoded[20:])
+    blank = model.without_rows(rows)
+    assert not any(abs(stage.points).sum() for stage in blank.stages)
+    assert np.isfinite(blank.transform(rows)).all()
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ class ImageEntry(EncoderEntry):
     model_class = "fedsom.encoders.image.model:ImageModel"
     transformer_class = "fedsom.encoders.image.estimator:ImageEncoder"
     needs_images = True
+    uses_weights = True
     holds_rows = True
 
     def fit(self, given: EncoderInput, options: Options) -> FittedEncoder:
@@ -18,7 +19,7 @@ class ImageEntry(EncoderEntry):
         arguments = {"umap": given.may_hold_rows, **options}
         if arguments.get("image_shape") is None:
             arguments["image_shape"] = given.schema.image_shape or None
-        model, encoded = fit_image(given.rows, seed=given.seed, **arguments)
+        model, encoded = fit_image(given.rows, seed=given.seed, copies=given.weights, **arguments)
         return FittedEncoder(model, encoded)
 
     def fits_means(self, options: Options) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from fedsom.base.matrices import Array
+from fedsom.base.matrices import Floats
 from fedsom.encoders.estimator import Encoder
 from fedsom.encoders.image.training import PCA_COMPONENTS, fit_image
 from fedsom.encoders.umap.settings import UMAPSettings
@@ -49,8 +49,9 @@ class ImageEncoder(Encoder):
         self.fit_transform(X)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
+    def fit_transform(self, X: Any, y: Any = None) -> Floats:
         """The same as `fit` and then `transform`, without the second search."""
         options = self.get_params()
-        self.model_, encoded = fit_image(self._rows(X, reset=True), seed=options.pop("random_state"), **options)
+        seed = options.pop("random_state")
+        self.model_, encoded = fit_image(self._rows(X, reset=True), seed=seed, **options)
         return encoded

@@ -6,11 +6,11 @@ Images lie side by side along the last axis, so that every inner loop is long an
 import numpy as np
 
 from fedsom.base.compiled import kernel
-from fedsom.base.matrices import Array
+from fedsom.base.matrices import Floats
 
 
 @kernel
-def add_gradients(pixels: Array, directions: Array, down: Array, across: Array, histograms: Array) -> None:
+def add_gradients(pixels: Floats, directions: Floats, down: Floats, across: Floats, histograms: Floats) -> None:
     """Add up the gradients of framed images (height + 2, width + 2, channels, n) in (cells, cells, directions, n).
 
     `down` and `across` give each pixel's share in each cell. A gradient is that of the steepest channel, split between

@@ -1,16 +1,19 @@
 """A fitted image encoder."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fedsom.base.archive import expect
-from fedsom.base.matrices import Array, Matrix, dense, unit_rows
+from fedsom.base.matrices import Floats, Matrix, dense, unit_rows
 from fedsom.base.threads import in_threads, single_blas_thread
 from fedsom.encoders.image.gradients import describe, descriptor_width
 from fedsom.encoders.projection import Projection
 from fedsom.encoders.umap.model import UMAPModel
 from fedsom.encoders.umap.space import check_rows
+
+_BLOCK_ROWS = 512  # images that a thread describes at a time
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,27 @@ class ImageModel:
     def holds_rows(self) -> bool:
         return self.umap is not None
 
-    def transform(self, rows: Matrix) -> Array:
-        check_rows(rows, self.shape[0] * self.shape[1] * self.shape[2])
-        encoded = np.empty((rows.shape[0], len(self.projection.components)), np.float32)
+    def transform(self, rows: Matrix) -> Floats:
+        """The float32 encoding of rows that are images."""
+        scores = self._scores(rows)
+        return scores if self.umap is None else self.umap.transform(scores)
 
-        def encode(at: slice) -> None:
-            encoded[at] = dense(unit_rows(self.projection.transform(describe(rows[at], self.shape))))
+    def without_rows(self, rows: Matrix) -> "ImageModel":
+        """The model with these training images forgotten. Only UMAP holds any."""
+        if self.umap is None:
+            return self
+        return replace(self, umap=self.umap.without_rows(self._scores(rows)))
+
+    def _scores(self, rows: Matrix) -> Floats:
+        """The images' histograms on the principal axes, at unit length."""
+        check_rows(rows, math.prod(self.shape))
+        scores = np.empty((rows.shape[0], len(self.projection.components)), np.float32)
+
+        def score_block(start: int) -> None:
+            block = slice(start, start + _BLOCK_ROWS)
+            histograms = describe(rows[block], self.shape)
+            scores[block] = dense(unit_rows(self.projection.transform(histograms)))
 
         with single_blas_thread():
-            in_threads(encode, (slice(start, start + 512) for start in range(0, len(encoded), 512)))
-        return encoded if self.umap is None else self.umap.transform(encoded)
+            in_threads(score_block, range(0, len(scores), _BLOCK_ROWS))
+        return scores

@@ -24,12 +24,13 @@ LAYOUT_SPACE: SearchSpace = {
 class UMAPEntry(EncoderEntry):
     model_class = "fedsom.encoders.umap.model:UMAPModel"
     transformer_class = "fedsom.encoders.umap.estimator:UMAPEncoder"
+    uses_weights = True
     holds_rows = True
 
     def fit(self, given: EncoderInput, options: Options) -> FittedEncoder:
         from fedsom.encoders.umap.training import fit_umap
 
-        model, encoded = fit_umap(given.rows, given.seed, **given.with_category_ranges(options))
+        model, encoded = fit_umap(given.rows, given.seed, copies=given.weights, **given.with_category_ranges(options))
         return FittedEncoder(model, encoded)
 
     def option_types(self) -> OptionTypes:

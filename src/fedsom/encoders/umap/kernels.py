@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from fedsom.base.compiled import inline, kernel
-from fedsom.base.matrices import Array
+from fedsom.base.matrices import Floats, Indices
 
-TILE = 128
+TILE = 128  # points that move together; their scratch space stays in the first-level cache
 _ONE = np.float32(127 << 23)  # the bits of 1.0
 
 
@@ -20,7 +20,14 @@ def _power(base: Any, exponent: Any) -> Any:
 
 @kernel
 def epoch_steps(
-    before: Array, partners: Array, slots: Array, pool: Array, offsets: Array, law: Array, after: Array, tiles: Any
+    before: Floats,
+    partners: Indices,
+    slots: Indices,
+    pool: Floats,
+    offsets: Indices,
+    law: Floats,
+    after: Floats,
+    tiles: tuple[int, int],
 ) -> None:
     """Move a range of tiles: for each slot, a pull toward that partner and then pushes away from runs of the pool.
 

@@ -3,24 +3,26 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import ndimage
-from scipy.cluster.hierarchy import fcluster, is_valid_linkage, linkage
-from scipy.spatial.distance import cdist
-from sklearn.datasets import load_digits, make_blobs
+from scipy.cluster.hierarchy import fcluster, linkage
+from sklearn.datasets import load_digits, make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from fedsom.base.errors import FedsomError
 from fedsom.clustering import hierarchy
-from fedsom.clustering.hierarchy import Hierarchy, build_hierarchy, weighted_ward
+from fedsom.clustering.hierarchy import Hierarchy, build_hierarchy
+from fedsom.fitting.map_stage import fit_hierarchy
 from fedsom.som.lattice import Lattice
 from fedsom.som.nodemap import NodeMap, gather
+from fedsom.som.rows import LocalRows
 from fedsom.som.settings import MapSettings
 from fedsom.som.training import train_map
 
 
-def mapped(rows, shape=(12, 12)):
-    """The hierarchy of a map of the rows, and each row's node."""
+def mapped(rows, shape=(12, 12), from_rows=False):
+    """The hierarchy of a map of the rows, and each row's node. By default it is built from statistics alone."""
     node_map = train_map(rows, MapSettings.from_options(shape), seed=0)
-    return build_hierarchy(node_map, gather(rows, node_map.weights, "euclidean")), node_map.locate(rows)[0]
+    stats = gather(rows, node_map.weights, "euclidean")
+    return fit_hierarchy(node_map, stats, LocalRows(rows) if from_rows else None), node_map.locate(rows)[0]
 
 
 def of_points(points, counts, shape=None):
@@ -28,24 +30,6 @@ def of_points(points, counts, shape=None):
     points = np.array(points, float)
     node_map = NodeMap(Lattice(shape or (len(points),)), points)
     return build_hierarchy(node_map, gather(np.repeat(points, counts, axis=0), points, "euclidean"))
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_weighted_ward_equals_scipy_on_repeated_points(seed):
-    rng = np.random.default_rng(seed)
-    points, counts = rng.normal(size=(40, 3)), rng.integers(1, 9, 40)
-    merges, heights = weighted_ward(cdist(points, points, "sqeuclidean"), counts)
-    expected = linkage(np.repeat(points, counts, axis=0), "ward")
-    np.testing.assert_allclose(heights, expected[-39:, 2])
-    tree = Hierarchy(np.arange(40), counts, merges, heights)
-    for k in (2, 7, 25):
-        assert adjusted_rand_score(np.repeat(tree.cut(k), counts), fcluster(expected, k, "maxclust")) == 1
-
-
-def test_equal_distances_still_give_a_tree():
-    merges, heights = weighted_ward(1 - np.eye(30), np.ones(30))
-    assert is_valid_linkage(np.column_stack([merges, heights, np.ones(29)]))
-    np.testing.assert_allclose(heights, 1)
 
 
 def test_cuts_nest_and_number_clusters_from_the_largest():
@@ -73,11 +57,14 @@ def test_two_long_groups_side_by_side_are_parted_along_the_gap():
     assert adjusted_rand_score(side[:800], fcluster(linkage(rows[:800], "ward"), 2, "maxclust")) < 0.1
 
 
-def test_between_equal_steps_the_lattice_decides():
-    square = [[0, 0], [1, 0], [1, 1], [0, 1]]  # the lattice is a line, so it lacks the side from the last to the first
-    costs = hierarchy.travel_costs(np.array(square, float), np.ones(4), np.array([[0, 1], [1, 2], [2, 3]]))
-    assert costs[0, 1] == pytest.approx(costs[2, 3])
-    assert costs[0, 3] > costs[0, 1]
+@pytest.mark.parametrize("from_rows", [False, True])
+def test_curved_groups_hold_together(from_rows):
+    for rows, labels in (
+        make_moons(1500, noise=0.05, random_state=0),
+        make_circles(1500, noise=0.04, factor=0.4, random_state=0),
+    ):
+        tree, nodes = mapped(rows, (15, 15), from_rows)
+        assert adjusted_rand_score(labels, tree.cut(2)[nodes]) > 0.99
 
 
 def test_clusters_are_mostly_one_patch_of_the_map():
@@ -89,20 +76,23 @@ def test_clusters_are_mostly_one_patch_of_the_map():
     assert in_main_patch > 0.9 * len(nodes)
 
 
+@pytest.mark.parametrize("from_rows", [False, True])
 @pytest.mark.parametrize("shape", [(5, 5), (12, 12), (4, 4, 4)])
 @pytest.mark.parametrize("k", [2, 3, 7])
-def test_the_natural_count_of_blobs_is_their_number(k, shape):
+def test_the_natural_count_of_blobs_is_their_number(k, shape, from_rows):
     rows, labels = make_blobs(900, 10, centers=k, random_state=k)
-    tree, nodes = mapped(rows, shape)
+    tree, nodes = mapped(rows, shape, from_rows)
     assert tree.natural_count() == k
+    assert tree.stability(tree.cut(k)).min() > 0.98
     assert adjusted_rand_score(labels, tree.cut(k)[nodes]) > 0.99
 
 
+@pytest.mark.parametrize("from_rows", [False, True])
 @pytest.mark.parametrize("n_rows", [300, 5000])
-def test_five_far_rows_do_not_push_the_rest_into_one_cluster(n_rows):
+def test_five_far_rows_do_not_push_the_rest_into_one_cluster(n_rows, from_rows):
     rows, labels = make_blobs(n_rows, 5, centers=3, random_state=1)
     rows[:5] = 1e6 * np.eye(5)
-    tree, nodes = mapped(rows, (15, 15))
+    tree, nodes = mapped(rows, (15, 15), from_rows)
     for k in (3, tree.natural_count()):
         assert adjusted_rand_score(labels[5:], tree.cut(k)[nodes[5:]]) > 0.99
 
@@ -130,7 +120,7 @@ def test_units_do_not_matter():
 
 
 def test_a_map_too_large_for_all_pairs_keeps_a_leaf_for_each_node(monkeypatch):
-    monkeypatch.setattr(hierarchy, "_MAX_GROUPS", 30)
+    monkeypatch.setattr(hierarchy, "_MAX_COMPARED_NODES", 30)
     rows, labels = make_blobs(2000, 6, centers=4, random_state=0)
     tree, nodes = mapped(rows, (15, 15))
     assert len(set(tree.cut(1000)[nodes])) == len(set(nodes)) > 30
@@ -141,3 +131,21 @@ def test_a_map_too_large_for_all_pairs_keeps_a_leaf_for_each_node(monkeypatch):
 def test_merges_that_are_no_tree_are_refused(merges):
     with pytest.raises(FedsomError, match="tree"):
         replace(of_points([[0], [1], [5]], [1, 1, 1]), merges=np.array(merges))
+
+
+def test_stability_follows_any_numbering_and_is_low_for_an_arbitrary_split():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(3000, 8))
+    rows[:500] += 10
+    tree, nodes = mapped(rows, from_rows=True)
+    clusters = np.array([4, 0, 2, 1, 5, 6])[tree.cut(6)]
+    stability = tree.stability(clusters)
+    far = clusters[nodes[0]]
+    assert np.isnan(stability[3])
+    assert stability[far] > 0.99
+    assert np.nanmedian(stability) < 0.7
+
+
+def test_a_hierarchy_of_format_1_has_no_stability_and_still_cuts():
+    tree = Hierarchy(np.arange(4), np.ones(4), np.array([[0, 1], [2, 3], [4, 5]]), np.array([1.0, 1, 9]))
+    assert (tree.natural_count(), tree.stability(tree.cut(2)), tree.note()) == (2, None, None)

@@ -3,141 +3,141 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from fedsom.base.archive import expect, expect_indices
 from fedsom.base.errors import check_count
-from fedsom.base.matrices import Array, sample_positions, squared_norms
+from fedsom.base.matrices import Floats, Indices
+from fedsom.base.threads import single_blas_thread
+from fedsom.clustering.cells import Cells, draw_cells
+from fedsom.clustering.consensus import find_consensus
+from fedsom.clustering.levels import CountChoice
+from fedsom.clustering.sketch import MAX_CELLS, Sketch
+from fedsom.clustering.tree import Tree
 from fedsom.som.nodemap import NodeMap, best_nodes
 from fedsom.som.stats import NodeStats
 
-_MAX_AUTOMATIC = 30
-_MAX_GROUPS = 2500
-_NEAR = 6  # the nodes that each may step to, besides those that it touches
-_OFF_LATTICE = 2  # the factor on such a step
-_POWER = 0.75  # below 1, so that far nodes weigh a little less than they do for Ward
+_MAX_COMPARED_NODES = 2500  # the consensus compares all pairs in every trial
+_NODES_PER_GROUP = 2  # are compared, if that is more
 
 
 @dataclass(frozen=True)
 class Hierarchy:
     """A tree over the occupied nodes. As in SciPy, merge number i makes the group `n_leaves + i`."""
 
-    leaves: Array  # (nodes,) each node's leaf; an empty node shares the leaf of the nearest occupied one
-    sizes: Array  # (n_leaves,) rows in each leaf
-    merges: Array  # (n_leaves - 1, 2) the groups joined, in order
-    heights: Array  # (n_leaves - 1,) the cost of each merge, rising
+    leaves: Indices  # (nodes,) each node's leaf; an empty node shares the leaf of the nearest occupied one
+    sizes: Floats  # (n_leaves,) rows in each leaf
+    merges: Indices  # (n_leaves - 1, 2) the groups joined, in order
+    heights: Floats  # (n_leaves - 1,) the cost of each merge, rising
+    stabilities: Floats | None = None  # (2 n_leaves - 1,) for each group, from 0 to 1; format 1 has none
+    choice: CountChoice | None = None  # format 1 has none
 
     def __post_init__(self) -> None:
-        n_merges = self.sizes.size - 1
+        n_leaves = self.sizes.size
+        n_merges = n_leaves - 1
         expect(self.merges.shape == (n_merges, 2) and self.heights.shape == (n_merges,), "a merge per leaf")
-        expect_indices(self.leaves, n_merges + 1, "leaves")
+        expect_indices(self.leaves, n_leaves, "leaves")
         expect_indices(self.merges, 2 * n_merges, "merges")
-        made = (self.merges < n_merges + 1 + np.arange(n_merges)[:, None]).all()
-        expect(made and len(np.unique(self.merges)) == 2 * n_merges, "merges that form a tree")
+        parts_come_first = (self.merges < n_leaves + np.arange(n_merges)[:, None]).all()
+        expect(parts_come_first and len(np.unique(self.merges)) == 2 * n_merges, "merges that form a tree")
+        expect(self.stabilities is None or self.stabilities.shape == (n_leaves + n_merges,), "a stability per group")
+        expect(self.choice is None or 1 <= self.choice.count <= n_leaves, "no more clusters than leaves")
 
-    def cut(self, n_clusters: int) -> Array:
+    def cut(self, n_clusters: int) -> Indices:
         """Each node's cluster, numbered from the largest. More clusters than leaves gives one for each leaf."""
         check_count("The number of clusters", n_clusters)
-        n_leaves = len(self.sizes)
-        top = np.arange(2 * n_leaves - 1)
-        for merge in reversed(range(n_leaves - min(n_clusters, n_leaves))):
-            top[self.merges[merge]] = top[n_leaves + merge]
-        groups = np.unique(top[:n_leaves], return_inverse=True)[1]
-        by_size = np.argsort(-np.bincount(groups, self.sizes), kind="stable")
-        return np.asarray(np.argsort(by_size)[groups][self.leaves])
+        _, clusters = np.unique(self._groups_at(n_clusters), return_inverse=True)
+        by_size = np.argsort(-np.bincount(clusters, self.sizes), kind="stable")
+        return np.asarray(np.argsort(by_size)[clusters][self.leaves])
+
+    def stability(self, clusters: Indices) -> Floats | None:
+        """By cluster number, each one's stability, given each node's cluster at some cut. None for format 1.
+
+        The clusters may be numbered in any way. A number that no node has gets NaN.
+        """
+        if self.stabilities is None:
+            return None
+        groups = self._groups_at(len(np.unique(clusters)))[self.leaves]
+        by_number = np.full(clusters.max() + 1, np.nan)
+        by_number[clusters] = self.stabilities[groups]
+        return by_number
 
     def natural_count(self) -> int:
-        """The count, at most 30, whose next merge costs most beside the last one."""
+        """The automatic count. Format 1 stored none, so there it is the count whose next merge costs most."""
+        if self.choice is not None:
+            return self.choice.count
         costs = np.append(self.heights[::-1] ** 2, 0)  # costs[k - 1] takes k + 1 clusters to k
         if not costs[0]:
             return 1
-        counts = np.arange(2, min(_MAX_AUTOMATIC, len(costs)) + 1)
-        negligible = costs.mean() / 4  # among smaller costs, ratios are noise
-        jumps = costs[counts - 2] / (costs[counts - 1] + negligible)
-        # Even shapeless data jump more at small counts, and a map in two colours says little.
+        counts = np.arange(2, min(30, len(costs)) + 1)  # the range, and the lean below, are those of format 1
+        jumps = costs[counts - 2] / (costs[counts - 1] + costs.mean() / 4)
         return int(counts[np.argmax(jumps * np.sqrt(np.minimum(counts, 12)))])
 
+    def note(self) -> str | None:
+        """A sentence for the user if the data support no groups, no particular count, or two counts."""
+        choice = self.choice
+        if choice is None or len(self.sizes) == 1:
+            return None
+        if choice.count == 1:
+            return "The rows form one cloud: there are no natural clusters."
+        if not choice.is_clear:
+            return (
+                "The data support no particular count of clusters. "
+                f"{choice.count:,} is a fair default; choose your own with `fedsom cut`."
+            )
+        if choice.rival is not None:
+            fewer, more = sorted((choice.count, choice.rival))
+            return (
+                f"The data support two levels about equally: {fewer:,} and {more:,} clusters. "
+                "Choose one with `fedsom cut`."
+            )
+        return None
 
-def build_hierarchy(node_map: NodeMap, stats: NodeStats) -> Hierarchy:
-    """Ward's merges of the occupied nodes, each weighed by its rows, under `travel_costs`."""
-    occupied, weights = stats.occupied, node_map.weights
-    leaves = best_nodes(weights.astype(np.float32), weights[occupied], "euclidean")[0][:, 0]
+    def _groups_at(self, n_clusters: int) -> Indices:
+        return Tree(self.sizes, self.merges, self.heights).groups_at(n_clusters)
+
+
+def build_hierarchy(node_map: NodeMap, stats: NodeStats, sketch: Sketch | None = None) -> Hierarchy:
+    """The consensus of many random trials, as a tree over the occupied nodes.
+
+    The statistics are enough. A `sketch` of the map's rows makes the result depend less on this one map.
+    """
+    occupied = stats.occupied
+    weights = node_map.weights
+    nearest, _ = best_nodes(weights, weights[occupied], "euclidean")
+    leaves = nearest[:, 0]
     leaves[occupied] = np.arange(len(occupied))
-    sizes, means = stats.counts[occupied], stats.means(weights)[occupied]
-    touching = leaves[node_map.lattice.edges()]
-    if len(occupied) > _MAX_GROUPS:
-        return Hierarchy(leaves, sizes, *_merge_in_groups(means, sizes, touching))
-    return Hierarchy(leaves, sizes, *weighted_ward(travel_costs(means, sizes, touching), sizes))
+    counts = stats.counts[occupied]
+    if len(occupied) == 1:
+        return Hierarchy(leaves, counts, np.zeros((0, 2), int), np.zeros(0), np.ones(1), CountChoice(1, is_clear=True))
+
+    nodes = Cells(stats.means(weights)[occupied], counts, stats.scatter(weights)[occupied] / counts, counts)
+    rng = np.random.default_rng(0 if sketch is None else sketch.seed)
+    n_groups = 0 if sketch is None else sketch.n_groups
+    n_compared = int(np.clip(_NODES_PER_GROUP * n_groups, _MAX_COMPARED_NODES, MAX_CELLS))
+    with single_blas_thread():
+        bundle_of = draw_cells(nodes.means, counts, n_compared, rng)
+        consensus = find_consensus(nodes.pooled(bundle_of), sketch, rng)
+
+    merges = _merges_of_leaves(bundle_of, consensus.tree.merges)
+    n_bundled = len(merges) - len(consensus.tree.merges)
+    heights = np.concatenate([np.zeros(n_bundled), np.sqrt(consensus.tree.heights)])
+    stabilities = np.zeros(2 * len(occupied) - 1)  # no trial saw the parts of a bundle
+    stabilities[merges[n_bundled:]] = consensus.stabilities[consensus.tree.merges]
+    stabilities[-1] = 1
+    return Hierarchy(leaves, counts, merges, heights, stabilities, consensus.choice)
 
 
-def _merge_in_groups(means: Array, sizes: Array, touching: Array) -> tuple[Array, Array]:
-    """For more leaves than all pairs allow: each first joins the nearest of a sample of them, at no cost."""
-    heads = sample_positions(len(means), _MAX_GROUPS, np.random.default_rng(0))
-    groups = best_nodes(means, means[heads], "euclidean")[0][:, 0]
-    groups[heads] = np.arange(len(heads))
-    names, joins = heads.copy(), []
-    for number, leaf in enumerate(np.setdiff1d(np.arange(len(means)), heads)):
-        joins.append((leaf, names[groups[leaf]]))
-        names[groups[leaf]] = len(means) + number
-    counts, sums = np.bincount(groups, sizes), np.zeros((len(heads), means.shape[1]))
-    np.add.at(sums, groups, means * sizes[:, None])
-    merges, heights = weighted_ward(travel_costs(sums / counts[:, None], counts, groups[touching]), counts)
-    names = np.concatenate([names, len(means) + len(joins) + np.arange(len(merges))])
-    return np.vstack([joins, names[merges]]), np.concatenate([np.zeros(len(joins)), heights])
-
-
-def travel_costs(points: Array, counts: Array, touching: Array) -> Array:
-    """How hard it is to get from each node to each other one, (n, n), given the pairs that touch on the lattice.
-
-    A step costs its squared length over the geometric mean of the two counts. Many short steps through crowded nodes
-    are therefore cheaper than one across a gap, and a long thin group holds together where Ward alone would cut it.
-    """
-    from scipy.sparse import csgraph
-
-    centred = points - np.median(points, axis=0)
-    lengths = squared_norms(centred)
-    squared = np.maximum(lengths[:, None] + lengths - 2 * centred @ centred.T, 0)
-    if not squared.any() or len(points) < 3:
-        return np.asarray(squared)
-    squared = np.maximum(squared / squared.max(), 1e-100)  # SciPy reads 0 as no edge
-    on_lattice = np.zeros(squared.shape, bool)
-    on_lattice[touching[:, 0], touching[:, 1]] = on_lattice[touching[:, 1], touching[:, 0]] = True
-    allowed = on_lattice.copy()
-    np.put_along_axis(allowed, np.argsort(squared, axis=1)[:, : _NEAR + 1], True, axis=1)
-    allowed[csgraph.minimum_spanning_tree(sparse.csr_array(np.triu(squared, 1))).nonzero()] = True
-    pairs = np.outer(counts, counts)
-    steps = squared / np.sqrt(pairs) * np.where(on_lattice, 1, _OFF_LATTICE)
-    costs = csgraph.dijkstra(sparse.csr_array(steps * allowed), directed=False) ** _POWER
-
-    # Costs level off, or a few far rows would outweigh every real division. A far family still adds up.
-    np.fill_diagonal(pairs, 0)
-    usual = np.quantile(costs, 0.75, weights=pairs, method="inverted_cdf")
-    costs = np.minimum(costs, costs.T) / usual
-    return np.asarray(costs / (1 + costs / max(3, counts.sum() ** 0.5 / 4)))
-
-
-def weighted_ward(squared: Array, counts: Array) -> tuple[Array, Array]:
-    """Ward's merges and heights, from the squared distances between points that each stand for `counts` rows.
-
-    SciPy's takes no weights. This follows chains of nearest neighbours, with the update of Lance and Williams.
-    """
-    n_points, counts = len(counts), counts.astype(float)
-    cost = squared * np.outer(counts, counts) / np.add.outer(counts, counts)
-    np.fill_diagonal(cost, np.inf)
-    merges, paid = np.zeros((n_points - 1, 2), int), np.zeros(2 * n_points - 1)
-    group, chain = np.arange(n_points), [0]
-    for merge in range(n_points - 1):
-        while len(chain) < 2 or cost[chain[-1]].min() < cost[chain[-1], chain[-2]]:
-            chain.append(int(cost[chain[-1]].argmin()))
-        a, b = chain.pop(), chain.pop()
-        chain = chain or [b]
-        merges[merge] = group[a], group[b]
-        paid[n_points + merge] = max(cost[a, b], *paid[merges[merge]])
-        joined = (counts + counts[a]) * cost[a] + (counts + counts[b]) * cost[b] - counts * cost[a, b]
-        # Never below the nearer of the two, even by rounding: the chain relies on it.
-        cost[b] = cost[:, b] = np.maximum(joined / (counts + counts[a] + counts[b]), np.minimum(cost[a], cost[b]))
-        cost[:, a] = np.inf
-        counts[b], group[b] = counts[a] + counts[b], n_points + merge
-    order = np.argsort(paid[n_points:], kind="stable")
-    renumbered = np.concatenate([np.arange(n_points), n_points + np.argsort(order)])
-    return renumbered[merges[order]], np.sqrt(2 * paid[n_points:][order])
+def _merges_of_leaves(bundle_of: Indices, merges_of_bundles: Indices) -> Indices:
+    """A tree over leaves from one over bundles of them: the leaves of each bundle first join one by one."""
+    n_leaves = len(bundle_of)
+    group_of_bundle: dict[int, int] = {}
+    joins: list[tuple[int, int]] = []
+    for leaf, bundle in enumerate(bundle_of.tolist()):
+        if bundle in group_of_bundle:
+            joins.append((leaf, group_of_bundle[bundle]))
+            group_of_bundle[bundle] = n_leaves + len(joins) - 1
+        else:
+            group_of_bundle[bundle] = leaf
+    of_bundles = [group_of_bundle[bundle] for bundle in range(len(group_of_bundle))]
+    renumbered = np.concatenate([of_bundles, np.arange(n_leaves + len(joins), 2 * n_leaves - 1)])
+    return np.vstack([np.array(joins, int).reshape(-1, 2), renumbered[merges_of_bundles]])

@@ -101,6 +101,7 @@ CSV = ROWS.to_csv(index=False)
 CONTENTS = {
     "CSV": CSV,
     "JSON Lines": ROWS.to_json(orient="records", lines=True),
+    "JSON Lines with comments": "# Exported on Monday\n" + ROWS.to_json(orient="records", lines=True) + "# End\n",
     "pretty JSON array": ROWS.to_json(orient="records", indent=2),
     **{f"pandas {orient}": ROWS.to_json(orient=orient) for orient in ("columns", "index", "split", "records")},
     "pandas table": ROWS.to_json(orient="table", index=False),
@@ -112,6 +113,7 @@ CONTENTS = {
     "SQLite": database(meta=ROWS),
     "ARFF": ARFF,
     "Zeek": ZEEK_HEADER + "".join(ZEEK_LINES) + "#close\t2024-01-01-01-00-00\n",
+    "Zeek from an editor": (ZEEK_HEADER + "\n".join(ZEEK_LINES)).replace("\n", "  \n"),
     "Zeek logs end to end": "".join([ZEEK_HEADER, *ZEEK_LINES[:2], "#close\tx\n", ZEEK_HEADER, *ZEEK_LINES[2:]]),
     "comments above": "# Made on Monday, by us, with care, twice\n#\n" + CSV + "# 6 rows\n",
     "a commented header": "####\n# A feed\n####\n# " + ROWS.to_csv(index=False, quoting=1) + "# END\n",

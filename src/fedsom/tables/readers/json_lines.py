@@ -2,11 +2,12 @@
 
 import json
 import multiprocessing
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TextIO
 
 import pyarrow as pa
 
@@ -20,6 +21,7 @@ from fedsom.tables.readers.records import ragged_chunk, read_records, record_plu
 from fedsom.tables.readers.source import HEAD_BYTES, Source
 
 SUFFIXES = (".jsonl", ".ndjson")
+_COMMENT = re.compile(r"^#.*", re.MULTILINE)
 _BLOCK = 2**23  # characters
 _PROBE_CHARACTERS = 2**16  # of the lines from which the types of columns are first taken
 _MIN_BLOCKS_FOR_PROCESSES = 4  # fewer are read before the processes have started
@@ -28,10 +30,10 @@ _IDLE_SECONDS = 30  # processes wait this long for the next pass
 
 def is_json_lines(source: Source) -> bool:
     """Whether its first line is a whole object, and its name or a second line says that it is one of many."""
-    if not source.text_head.lstrip().startswith("{"):
+    if not _without_comments(source.text_head).lstrip().startswith("{"):
         return False
     for text in growing_starts(source):
-        first, _, rest = text.lstrip().partition("\n")
+        first, _, rest = _without_comments(text).lstrip().partition("\n")
         if rest.strip():
             has_second = source.suffix in SUFFIXES or rest.lstrip().startswith("{")
             return has_second and first.rstrip().endswith("}")
@@ -50,7 +52,7 @@ def growing_starts(source: Source) -> Iterator[str]:
 
 def read_json_lines(source: Source, reading: Reading) -> Iterator[Chunk]:
     with source.text(reading.encoding) as file:
-        blocks = (block for block in line_blocks(file, _BLOCK) if not block.text.isspace())
+        blocks = _filled_blocks(file)
         first = next(blocks, None)
         if first is None:
             raise FedsomError("It is empty.")
@@ -66,6 +68,19 @@ def read_json_lines(source: Source, reading: Reading) -> Iterator[Chunk]:
 
 def json_lines_spans(source: Source, reading: Reading) -> list[range]:
     return line_spans(source)
+
+
+def _filled_blocks(file: TextIO) -> Iterator[Block]:
+    for block in line_blocks(file, _BLOCK):
+        text = _without_comments(block.text)
+        if text and not text.isspace():
+            yield Block(text, block.first_line)
+
+
+def _without_comments(text: str) -> str:
+    """With each line that starts with # emptied. A quick test comes first, since the pattern is slow."""
+    has_comments = "#" in text and (text.startswith("#") or "\n#" in text)
+    return _COMMENT.sub("", text) if has_comments else text
 
 
 def _parse(number: int, line: str) -> dict[str, Any]:

@@ -84,6 +84,8 @@ def _runs_of_rows(file: TextIO) -> Iterator[_Rows]:
     """Logs may have been joined end to end, so directives can stand anywhere."""
     directives: dict[str, str] = {}
     while block := read_lines(file, _BLOCK):
+        if " \n" in block:  # an editor's spaces at the ends of lines
+            block = "\n".join(line.rstrip(" ") for line in block.split("\n"))
         # Splitting leaves rows, then a directive's name and value, then rows again.
         pieces = _DIRECTIVE.split("\n" + block) if "#" in block else [block]
         for start in range(0, len(pieces), 3):

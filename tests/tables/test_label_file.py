@@ -75,7 +75,7 @@ def test_arrays_with_metadata_are_joined_by_position(tmp_path):
     seen = pd.date_range("2020-01-01", periods=N, tz="UTC")
     metadata = pd.DataFrame({"sha": SAMPLES.sha256, "timestamp": seen, "family": FAMILIES})
     metadata.to_csv(tmp_path / "meta.csv", index=False)
-    table = read_table(tmp_path / "set.npz", labels=tmp_path / "meta.csv", where="timestamp>2020-01")
+    table = read_table(tmp_path / "set.npz", labels=tmp_path / "meta.csv", where="timestamp>2020-01", time="timestamp")
     assert labels_of(table) == FAMILIES[31:]
     assert Atlas().fit(table).assignments().id.tolist() == SAMPLES.sha256[31:].tolist()
     with pytest.raises(FedsomError, match=r"has 59 rows and .*set\.npz has 60"):
@@ -118,7 +118,7 @@ def test_a_cluster_reads_one_file_in_parts_and_joins_each(tmp_path, monkeypatch,
         numbers, families = zip(*(pair for pairs in remote.over_parts(read) for pair in pairs), strict=True)
     np.testing.assert_allclose(np.concatenate(numbers), FEATURES)
     assert np.concatenate(families).tolist()[1:] == FAMILIES[1:]
-    assert ("1 of 60 rows are not in" in caplog.text) == (name != "t.npy")
+    assert caplog.text.count("1 of 60 rows are not in") == int(name != "t.npy")
 
 
 def test_a_file_is_not_cut_inside_a_cell(tmp_path, monkeypatch):

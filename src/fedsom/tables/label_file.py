@@ -100,6 +100,7 @@ class Join:
     row_of: dict[str, int] = field(default_factory=dict)  # and the label file's row for each id
     notes: tuple[str, ...] = ()
     matches: dict[int, Matches] = field(default_factory=dict)  # by part
+    is_reported: bool = False
 
     def attach(self, chunks: Iterable[Chunk], part: int, naming: Sequence[str]) -> Iterator[Chunk]:
         """The chunks of a part, with the label file's columns. They never replace a feature of the table."""
@@ -118,23 +119,22 @@ class Join:
             texts = chunk.texts | self._texts(chunk, rows, naming)
             yield replace(chunk, texts=texts, notes=(*chunk.notes, *self.labels.notes, *self.notes))
         if self.key is not None:
-            self.record(part, _total(found))
+            self.matches[part] = _total(found)
 
-    def record(self, part: int, matches: Matches) -> None:
-        """When all parts have been read for the first time, say what did not match."""
-        is_new = part not in self.matches
-        self.matches[part] = matches
-        if len(self.matches) < self.n_parts:
+    def report(self) -> None:
+        """Once all parts have been read, say what did not match. It is said only once."""
+        if self.is_reported or len(self.matches) < self.n_parts:
             return
         total = _total([self.matches[number] for number in sorted(self.matches)])
         name = self.labels.name
         if total.n_rows and total.n_unmatched == total.n_rows:
             theirs = listing(list(self.row_of)[:_EXAMPLES])
             raise FedsomError(f"No id in {name} is in the table: {theirs}, against {listing(total.unmatched_ids)}.")
-        if is_new and total.n_unmatched:
+        self.is_reported = True
+        if total.n_unmatched:
             examples = listing(total.unmatched_ids)
             log.warning(f"{total.n_unmatched:,} of {total.n_rows:,} rows are not in {name}, such as {examples}.")
-        if is_new and len(total.used) < len(self.row_of):
+        if len(total.used) < len(self.row_of):
             n_unused = len(self.row_of) - len(total.used)
             log.warning(f"{n_unused:,} of the {len(self.row_of):,} ids in {name} match no row.")
 

@@ -38,7 +38,7 @@ class Table:
     given: dict[str, Categorical] = field(default_factory=dict)  # labels, ids or sites that came beside the table
     labels: LabelFile | None = None
     run: Callable[..., Iterable[Any]] = map  # how a function is applied to parts: here, or on a cluster
-    is_on_worker: bool = False  # there, a file may be a copy, so only the caller checks that it is unchanged
+    is_on_worker: bool = False  # then the caller checks the files, which may be copies there, and reports
     _joins: dict[tuple[Any, ...], Join] = field(default_factory=dict)  # shared by copies, so that each is made once
 
     def __repr__(self) -> str:
@@ -114,7 +114,8 @@ class Table:
         for part, (result, matches) in enumerate(self.run(partial(_run_on_worker, function, remote), parts)):
             self.parts[part].check_unchanged()
             if join is not None and matches is not None:
-                join.record(part, matches)
+                join.matches[part] = matches
+                join.report()
             yield result
 
     def part_chunks(self, part: int, start: int = 0) -> Iterator[Chunk]:
@@ -130,6 +131,8 @@ class Table:
                 self.check_length(len(replace(self, given={})))
             given = {name: text.take(rows) for name, text in self.given.items()}
             yield replace(chunk, texts=chunk.texts | given)
+        if self.labels is not None and not self.is_on_worker:
+            self._join().report()
 
     def check_length(self, n_rows: int) -> None:
         for name, text in self.given.items():

@@ -10,7 +10,7 @@ from fedsom.base.threads import in_threads
 from fedsom.clustering.blob import has_dip
 from fedsom.clustering.cells import Cells, squared_gaps
 from fedsom.clustering.levels import CountChoice, Levels, choose_count
-from fedsom.clustering.sketch import Sketch, separate_groups
+from fedsom.clustering.pilot import Pilot, separate_groups
 from fedsom.clustering.space import standard_points
 from fedsom.clustering.tree import LOWEST_HEIGHT, Tree, average_tree
 from fedsom.clustering.trials import Trial, run_trial
@@ -24,7 +24,7 @@ _CELLS_PER_GROUP = 2.5
 _NODES_PER_CELL = 4  # at most, so that fine cuts of a large map still mean something
 _MIN_AXES = 128
 _MAX_AXES = 256
-_NODE_SHARE = 0.1  # of the weight, beside a sketch's cells; it keeps in view a family that the sample missed
+_NODE_SHARE = 0.1  # of the weight, beside a pilot's cells; it keeps in view a family that the sample missed
 _LEAST_WEIGHT = 1e-3  # of a point's count, in a trial that draws none of its rows
 _UNRESOLVED_SHARE = 0.3  # a trial's lowest merges mostly reflect the size of its cells
 _TIE_BREAK = 1e-3  # the weight of plain distance, which orders the nodes that no trial tells apart
@@ -43,11 +43,11 @@ class Consensus:
     choice: CountChoice
 
 
-def find_consensus(nodes: Cells, sketch: Sketch | None, rng: np.random.Generator) -> Consensus:
-    """The consensus over two or more nodes. Trials see these and, if there is a sketch, its finer cells."""
-    first_look = sketch or separate_groups(nodes)
+def find_consensus(nodes: Cells, pilot: Pilot | None, rng: np.random.Generator) -> Consensus:
+    """The consensus over two or more nodes. Trials see these and, if there is a pilot, its finer cells."""
+    first_look = pilot or separate_groups(nodes)
     n_groups = first_look.n_groups
-    means, counts, shares = _points(nodes, sketch)
+    means, counts, shares = _points(nodes, pilot)
     points, unit = standard_points(means, counts * shares, int(np.clip(2 * n_groups, _MIN_AXES, _MAX_AXES)))
 
     usual_cells = np.clip(len(points) / _POINTS_PER_CELL, _MIN_TRIAL_CELLS, _TRIAL_CELLS)
@@ -67,16 +67,16 @@ def find_consensus(nodes: Cells, sketch: Sketch | None, rng: np.random.Generator
     resolution = _resolution(trials) if 2 * n_cells < len(points) else LOWEST_HEIGHT
     levels = Levels(tree, node_points, nodes.variances / unit**2, nodes.n_distinct, resolution)
     choice = choose_count(levels, stabilities, first_look.support)
-    if _is_one_cloud(levels, choice, nodes, sketch):
+    if _is_one_cloud(levels, choice, nodes, pilot):
         choice = CountChoice(1, is_clear=True)
     return Consensus(tree, stabilities, choice)
 
 
-def _points(nodes: Cells, sketch: Sketch | None) -> tuple[Floats, Floats, Floats]:
+def _points(nodes: Cells, pilot: Pilot | None) -> tuple[Floats, Floats, Floats]:
     """What trials cluster, with the nodes first: the means, their rows, and the share of those that counts."""
-    if sketch is None:
+    if pilot is None:
         return dense(nodes.means), nodes.counts, np.ones(len(nodes))
-    cells = sketch.cells
+    cells = pilot.cells
     means = np.vstack([dense(nodes.means), dense(cells.means)])
     counts = np.concatenate([nodes.counts, cells.counts * nodes.counts.sum() / cells.counts.sum()])
     return means, counts, np.repeat([_NODE_SHARE, 1 - _NODE_SHARE], [len(nodes), len(cells)])
@@ -121,14 +121,14 @@ def _resolution(trials: Sequence[Trial]) -> float:
     return float(np.exp(np.log(np.add(heights, LOWEST_HEIGHT)).mean()))
 
 
-def _is_one_cloud(levels: Levels, choice: CountChoice, nodes: Cells, sketch: Sketch | None) -> bool:
+def _is_one_cloud(levels: Levels, choice: CountChoice, nodes: Cells, pilot: Pilot | None) -> bool:
     """Whether the chosen clusters are only the pieces of one cloud of rows."""
     evidence = levels.evidence[choice.count - 1]
     if nodes.counts.sum() >= _MIN_CLOUD_ROWS and evidence < _MIN_EVIDENCE:
         return True
-    if sketch is None or (choice.is_clear and choice.count >= _MANY_CLUSTERS):
+    if pilot is None or (choice.is_clear and choice.count >= _MANY_CLUSTERS):
         return False
-    n_rows = sketch.rows.shape[0]
+    n_rows = pilot.rows.shape[0]
     if n_rows < _MIN_CLOUD_ROWS or (n_rows < _FEW_ROWS and evidence > _FAIR_EVIDENCE):
         return False
-    return not has_dip(sketch.rows, levels.tree, dense(nodes.means))
+    return not has_dip(pilot.rows, levels.tree, dense(nodes.means))

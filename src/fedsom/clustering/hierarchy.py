@@ -11,7 +11,7 @@ from fedsom.base.threads import single_blas_thread
 from fedsom.clustering.cells import Cells, draw_cells
 from fedsom.clustering.consensus import find_consensus
 from fedsom.clustering.levels import CountChoice
-from fedsom.clustering.sketch import MAX_CELLS, Sketch
+from fedsom.clustering.pilot import MAX_CELLS, Pilot
 from fedsom.clustering.tree import Tree
 from fedsom.som.nodemap import NodeMap, best_nodes
 from fedsom.som.stats import NodeStats
@@ -96,10 +96,10 @@ class Hierarchy:
         return Tree(self.sizes, self.merges, self.heights).groups_at(n_clusters)
 
 
-def build_hierarchy(node_map: NodeMap, stats: NodeStats, sketch: Sketch | None = None) -> Hierarchy:
+def build_hierarchy(node_map: NodeMap, stats: NodeStats, pilot: Pilot | None = None) -> Hierarchy:
     """The consensus of many random trials, as a tree over the occupied nodes.
 
-    The statistics are enough. A `sketch` of the map's rows makes the result depend less on this one map.
+    The statistics are enough. A `pilot` of the map's rows makes the result depend less on this one map.
     """
     occupied = stats.occupied
     weights = node_map.weights
@@ -111,12 +111,12 @@ def build_hierarchy(node_map: NodeMap, stats: NodeStats, sketch: Sketch | None =
         return Hierarchy(leaves, counts, np.zeros((0, 2), int), np.zeros(0), np.ones(1), CountChoice(1, is_clear=True))
 
     nodes = Cells(stats.means(weights)[occupied], counts, stats.scatter(weights)[occupied] / counts, counts)
-    rng = np.random.default_rng(0 if sketch is None else sketch.seed)
-    n_groups = 0 if sketch is None else sketch.n_groups
+    rng = np.random.default_rng(0 if pilot is None else pilot.seed)
+    n_groups = 0 if pilot is None else pilot.n_groups
     n_compared = int(np.clip(_NODES_PER_GROUP * n_groups, _MAX_COMPARED_NODES, MAX_CELLS))
     with single_blas_thread():
         bundle_of = draw_cells(nodes.means, counts, n_compared, rng)
-        consensus = find_consensus(nodes.pooled(bundle_of), sketch, rng)
+        consensus = find_consensus(nodes.pooled(bundle_of), pilot, rng)
 
     merges = _merges_of_leaves(bundle_of, consensus.tree.merges)
     n_bundled = len(merges) - len(consensus.tree.merges)

@@ -7,30 +7,30 @@ from scipy import sparse
 
 from fedsom.base.matrices import Floats, Indices, dense
 from fedsom.clustering.cells import group_means
-from fedsom.clustering.sketch import Sketch
+from fedsom.clustering.pilot import Pilot
 from fedsom.som.nodemap import NodeMap, measured_as
 
 _MAX_LOST_SHARE = 0.1  # of a group's rows, on nodes where another group is larger
 _ROUNDS = 3  # a moved node can draw rows from a third group, which then needs one too
 
 
-def with_own_nodes(node_map: NodeMap, sketch: Sketch) -> NodeMap:
-    """The map, with an empty node moved onto each of the sketch's groups whose rows fall on other groups' nodes.
+def with_own_nodes(node_map: NodeMap, pilot: Pilot) -> NodeMap:
+    """The map, with an empty node moved onto each of the pilot's groups whose rows fall on other groups' nodes.
 
     Training blends a node with its neighbours, so a small family far from all others may get no node. The empty node
     that is nearest already lies in the right part of the map.
     """
-    if sketch.n_groups == 1:
+    if pilot.n_groups == 1:
         return node_map
-    groups = sketch.row_groups
-    means, sizes = group_means(sketch.rows, sketch.weights, groups)
+    groups = pilot.row_groups
+    means, sizes = group_means(pilot.rows, pilot.weights, groups)
     means = dense(measured_as(means, node_map.metric))
     has_moved_node = np.zeros(len(sizes), bool)
     for _ in range(_ROUNDS):
-        nodes, _ = node_map.locate(sketch.rows)
-        counts = sparse.csr_array((sketch.weights, (nodes, groups)), shape=(node_map.lattice.size, len(sizes)))
+        nodes, _ = node_map.locate(pilot.rows)
+        counts = sparse.csr_array((pilot.weights, (nodes, groups)), shape=(node_map.lattice.size, len(sizes)))
         is_lost = counts.argmax(axis=1)[nodes] != groups
-        lost_shares = np.bincount(groups, sketch.weights * is_lost) / sizes
+        lost_shares = np.bincount(groups, pilot.weights * is_lost) / sizes
         needy = np.flatnonzero((lost_shares > _MAX_LOST_SHARE) & ~has_moved_node)
         empty = np.flatnonzero(counts.sum(axis=1) == 0)
         if not len(needy) or not len(empty):

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from fedsom.base.progress import log
 from fedsom.clustering.hierarchy import Hierarchy, build_hierarchy
+from fedsom.clustering.pilot import Pilot, run_pilot
 from fedsom.clustering.resolution import with_own_nodes
-from fedsom.clustering.sketch import Sketch, sketch_rows
 from fedsom.fitting.options import MAX_NODES, MAX_WEIGHTS, FitOptions
 from fedsom.som.nodemap import NodeMap
 from fedsom.som.rows import Rows
@@ -17,30 +17,30 @@ from fedsom.som.training import train_map
 _NODES_PER_GROUP = 5  # large families take several, and empty nodes must be left between them
 
 
-def fit_sketch(rows: Rows, n_distinct: int, width: int, options: FitOptions) -> Sketch:
+def fit_pilot(rows: Rows, n_distinct: int, width: int, options: FitOptions) -> Pilot:
     """A first look at encoded rows, which are `n_distinct` different ones of this `width`."""
     settings = options.settings(n_distinct, width)
     wanted = 1 if isinstance(options.n_clusters, str) else options.n_clusters
     is_tight = wanted * _NODES_PER_GROUP > settings.lattice.size  # any other count leaves the map as it would be
-    return sketch_rows(rows, width, settings.metric, options.seed, wanted if is_tight else 1)
+    return run_pilot(rows, width, settings.metric, options.seed, wanted if is_tight else 1)
 
 
-def fit_node_map(rows: Rows, n_distinct: int, width: int, options: FitOptions, sketch: Sketch | None = None) -> NodeMap:
-    """The map of the rows, with room for each group of their sketch. The sketch is made if it is not given."""
-    sketch = sketch or fit_sketch(rows, n_distinct, width, options)
+def fit_node_map(rows: Rows, n_distinct: int, width: int, options: FitOptions, pilot: Pilot | None = None) -> NodeMap:
+    """The map of the rows, with room for each group of their pilot. The pilot is made if it is not given."""
+    pilot = pilot or fit_pilot(rows, n_distinct, width, options)
     settings = options.settings(n_distinct, width)
     if options.has_automatic_shape and isinstance(options.init, str):
-        settings = _with_room(settings, sketch.n_groups, width)
+        settings = _with_room(settings, pilot.n_groups, width)
     node_map = train_map(rows, settings, options.init, options.seed)
     if settings.rule == "online" or settings.epoch_count == 0:  # the published rule, or a start, is left as it is
         return node_map
-    return with_own_nodes(node_map, sketch)
+    return with_own_nodes(node_map, pilot)
 
 
-def fit_hierarchy(node_map: NodeMap, stats: NodeStats, rows: Sketch | Rows | None = None) -> Hierarchy:
-    """The tree of clusters over the occupied nodes. Give the map's `rows`, or their sketch, where they are at hand."""
-    if rows is not None and not isinstance(rows, Sketch):
-        rows = sketch_rows(rows, node_map.weights.shape[1], node_map.metric, seed=0)
+def fit_hierarchy(node_map: NodeMap, stats: NodeStats, rows: Pilot | Rows | None = None) -> Hierarchy:
+    """The tree of clusters over the occupied nodes. Give the map's `rows`, or their pilot, where they are at hand."""
+    if rows is not None and not isinstance(rows, Pilot):
+        rows = run_pilot(rows, node_map.weights.shape[1], node_map.metric, seed=0)
     return build_hierarchy(node_map, stats, rows)
 
 

@@ -1,4 +1,4 @@
-"""A first look at the rows, before there is a map: fine cells, and the groups that plainly stand apart."""
+"""The pilot: a first look at the rows, before there is a map, for fine cells and for groups that stand apart."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -35,7 +35,7 @@ class SeparateGroups(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sketch:
+class Pilot:
     rows: Matrix  # (sample, d) in the space where the map's metric is Euclidean
     weights: Floats  # (sample,)
     cell_of: Indices  # (sample,)
@@ -51,8 +51,8 @@ class Sketch:
         return without_gaps(self.tree.groups_at(self.n_groups))[self.cell_of]
 
 
-def sketch_rows(rows: Rows, width: int, metric: str, seed: int, min_groups: int = 1) -> Sketch:
-    """The sketch of a bounded sample of rows of this width. It has `min_groups` groups if fewer stand apart."""
+def run_pilot(rows: Rows, width: int, metric: str, seed: int, min_groups: int = 1) -> Pilot:
+    """The pilot of a bounded sample of rows of this width. It has `min_groups` groups if fewer stand apart."""
     rng = np.random.default_rng(seed)
     size = int(np.clip(_SAMPLE_VALUES // width, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS))
     sample, weights = rows.sample(size, rng)
@@ -67,7 +67,7 @@ def sketch_rows(rows: Rows, width: int, metric: str, seed: int, min_groups: int 
         cell_of = draw_cells(sample, weights, n_cells, rng, MAX_CELLS)
         cells = Cells.of(sample, weights, cell_of)
         tree, n_groups, support = separate_groups(cells)
-    return Sketch(sample, weights, cell_of, cells, tree, min(max(n_groups, min_groups), len(cells)), support, seed)
+    return Pilot(sample, weights, cell_of, cells, tree, min(max(n_groups, min_groups), len(cells)), support, seed)
 
 
 def separate_groups(cells: Cells) -> SeparateGroups:

@@ -6,7 +6,7 @@ import typer
 
 from fedsom.base.display import several
 from fedsom.base.progress import log
-from fedsom.cli.options import AsJson, CsvOutput, MapFile, check_outputs, open_map
+from fedsom.cli.options import AsJson, CsvOutput, Device, MapFile, check_outputs, open_map
 from fedsom.cli.table_options import Data, reads_table, table_of
 from fedsom.cli.terminal import answer, plain
 
@@ -18,14 +18,17 @@ def place(
     reading: dict[str, Any],
     output: CsvOutput = None,
     false_alarms: Annotated[float, typer.Option(help="The share of ordinary rows to call unfamiliar.")] = 0.02,
+    device: Device = None,
     as_json: AsJson = False,
 ) -> None:
     """Give each new row a cluster, a label and a verdict."""
     from fedsom.cli.rows import print_json, write_csv
+    from fedsom.neighbors.device import on_device
     from fedsom.query.place import Placement
 
     check_outputs([output], [map_file, *data])
-    placement = Placement(open_map(map_file), table_of(data, reading), false_alarms)
+    with on_device(device):
+        placement = Placement(open_map(map_file), table_of(data, reading), false_alarms)
     triage = placement.triage()
     if output is not None:
         write_csv(placement.batches(), output)

@@ -15,7 +15,7 @@ from fedsom.model.state import AtlasState
 from fedsom.tables.categorical import Categorical
 from fedsom.tables.counts import CountTable
 from fedsom.verdicts.second_opinion import SecondOpinions, second_opinions
-from fedsom.verdicts.votes import leaders, scaled_rows
+from fedsom.verdicts.votes import leaders, scaled_rows, shares_of
 
 _VOTE_WEIGHT = 3.0  # the vote of the trees and neighbours counts as much as this many equal rows' labels
 _LEAST_LEAD = 0.3  # of the suggested label over the given one; below it they merely overlap
@@ -71,6 +71,6 @@ def _suspects(reference: ReferenceRows, opinions: list[SecondOpinions]) -> _Susp
     n_equals = np.bincount(row_of)[row_of] - 1
     votes = scaled_rows(all_votes - own_votes, 1 / (_VOTE_WEIGHT + n_equals))
     first = leaders(votes)
-    leads = first.shares[:, 0] - votes[numbers, given]
+    leads = first.shares[:, 0] - shares_of(votes, given)
     is_suspect = leads >= _LEAST_LEAD
     return _Suspects(members[is_suspect], first.labels[is_suspect, 0], leads[is_suspect])

@@ -11,11 +11,10 @@ from fedsom.neighbors.search import nearest
 from fedsom.tables.counts import CountTable
 from fedsom.verdicts.decision import KNOWN, MAJORITY, NO_LIMITS, Evidence, Limits, Opinion, decide, novelty_limit
 from fedsom.verdicts.model import translation
-from fedsom.verdicts.surroundings import NEIGHBORS, closeness
-from fedsom.verdicts.votes import leaders, scaled_rows
+from fedsom.verdicts.surroundings import NEIGHBORS, closeness, favour_nearest
+from fedsom.verdicts.votes import leaders, normalised
 
 _LIMITS = Limits(least_confidence=0.9, most_unlabelled=MAJORITY)  # fixed, as no rows are at hand to hold out
-_SHARPNESS = 4  # a small family has one prototype, which its neighbours must not outvote
 _ENOUGH_OWN_ROWS = 20  # of a label, for a site's own rows to know it
 _ENOUGH_OWN_SHARE = 0.5  # or this much of all sites' rows of it
 
@@ -40,23 +39,23 @@ def shared_opinion(state: AtlasState, rows: Matrix, nodes: Indices, levels: tupl
         shares = _label_shares(table, state.stats.counts, levels)[voters]
     else:
         table = prototypes.labels
-        weights = closeness(squared) ** _SHARPNESS
-        weights /= weights.sum(axis=1, keepdims=True)
+        weights = favour_nearest(closeness(squared))
         starts = np.arange(0, found.size + 1, found.shape[1])
         by_prototype = sparse.csr_array((weights.ravel(), found.ravel(), starts), (len(found), len(prototypes.nodes)))
         shares = by_prototype @ _label_shares(table, prototypes.counts, levels)
 
     labelled_shares = shares.sum(axis=1)
-    votes = scaled_rows(shares, 1 / np.where(labelled_shares > 0, labelled_shares, 1))
+    votes = normalised(shares, labelled_shares)
     first_two = leaders(votes)
     distances = np.sqrt(squared[:, 0])
     novelty = prototypes.calibration.percentile(distances)
     evidence = Evidence(
         labels=first_two.labels[:, 0],
-        confidences=first_two.shares[:, 0],
+        confidences=first_two.shares[:, 0].clip(max=1),
         second_labels=first_two.labels[:, 1],
         novelty=novelty,
         label_novelty=novelty,
+        risks=np.zeros(len(novelty)),
         unlabelled_shares=1 - labelled_shares,
         is_copy=np.zeros(len(novelty), bool),
     )
@@ -104,6 +103,6 @@ def _own_rows_know_better(mine: Evidence, shared: SharedOpinion, own_sizes: Indi
 def _label_shares(table: CountTable, n_rows: Floats, levels: tuple[str, ...]) -> sparse.csr_array:
     """Each label's share of all `n_rows` rows behind each line of the table, with a column for each of `levels`."""
     totals = np.maximum(table.counts.sum(axis=1), n_rows)
-    shares = scaled_rows(table.counts, 1 / np.where(totals > 0, totals, 1))
+    shares = normalised(table.counts, totals)
     columns = translation(table.levels, levels)[shares.indices]
     return sparse.csr_array((shares.data, columns, shares.indptr), (len(totals), len(levels)))

@@ -172,6 +172,9 @@ class Placement:
         }
         if judged.unseen is not None:
             columns["unseen_items"] = judged.unseen
+        if self._state.pipeline.schema.extractors:  # a file's id is its hash, which does not say where it lies
+            paths = judged.metadata.details.get("path")
+            columns["path"] = Categorical.blank(len(judged)) if paths is None else paths.take(slice(None))
         return columns
 
     def _describe_groups(self, n_groups: int) -> Iterator[Group]:

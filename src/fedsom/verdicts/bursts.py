@@ -16,15 +16,16 @@ from fedsom.verdicts.surroundings import Bursts, Corpus
 
 _USUAL_SIZE = 16
 _MAX_SIZE = 1024
-_MAX_SHARE = 0.05  # of all rows; a larger group is a part of the data's shape
-_MAX_SHARE_OF_LABEL = 0.75  # a group that holds more of its label is that family
+_MAX_SHARE = 0.1  # of all rows; a larger group is a part of the data's shape
+_SHARE_ELSEWHERE = 0.25  # of a label's rows; a group that leaves fewer is that family, and no burst
+_ROWS_ELSEWHERE = 8  # or, for a large group, this many
+_STRAYS_PER_INTRUDER = 4  # wrong labels inside a group foretell wrong ones of its own label elsewhere
 _PROBES = 200  # rows that are searched far, to learn how large bursts get
 _PROBE_QUANTILE = 0.98
-# The least ratio of distances at the edge of a burst of the usual size; larger groups need more. Any table has some
-# loose groups, and fresh rows fall into them. They count as bursts only in a table that consists mostly of them.
-_CLEAR_JUMP = 8.0
-_LOOSE_JUMP = 2.0
-_MOSTLY = 0.55
+# The least ratio of distances at the edge of a burst, and the share of rows that must lie in such groups. Any table has
+# some loose groups, and fresh rows fall into them. They count as bursts only in a table that consists mostly of them.
+_JUMPS = ((1.25, 0.85), (2.0, 0.55), (8.0, 0.0))
+_UNLABELLED_JUMP = 2.0  # times more, where no label says that the group is not a whole family
 _SIGNIFICANCE = 7.0  # among scattered rows, a jump of this many mean spacings comes once in a thousand
 _TINY = 1e-30
 
@@ -42,17 +43,21 @@ class FoundBursts(NamedTuple):
         return np.where(self.members[at] == positions, self.keys[at], positions)
 
 
+class _Edges(NamedTuple):
+    rows: Indices
+    sizes: Indices  # of the group inside the jump
+    clarities: Floats  # the ratio of distances, less what the group's size takes off
+
+
 def find_bursts(corpus: Corpus, seeds: Indices, rows: Matrix, rng: np.random.Generator) -> FoundBursts:
     """The burst around each of the reference rows at `seeds`, whose features are `rows`."""
     largest = int(np.clip(_MAX_SHARE * len(corpus.rows), 2, _MAX_SIZE))
     if largest > _USUAL_SIZE:
         probes = rows[sample_positions(len(seeds), _PROBES, rng)]
-        probe_sizes = _burst_sizes(corpus, corpus.rows.query(probes, largest + 1, exact=False), _LOOSE_JUMP)
+        probe_sizes = _burst_sizes(corpus, corpus.rows.query(probes, largest + 1, exact=False))
         largest = int(np.clip(2 * np.quantile(probe_sizes, _PROBE_QUANTILE), _USUAL_SIZE, largest))
     around = corpus.rows.query(rows, largest + 1, exact=False)
-    sizes = _burst_sizes(corpus, around, _LOOSE_JUMP)
-    if (sizes > 1).mean() < _MOSTLY:
-        sizes = _burst_sizes(corpus, around, _CLEAR_JUMP)
+    sizes = _burst_sizes(corpus, around)
 
     seed_numbers, ranks = np.nonzero(np.arange(largest + 1) < sizes[:, None])
     members, numbers = np.unique(np.append(seeds, around.positions[seed_numbers, ranks]), return_inverse=True)
@@ -71,24 +76,36 @@ def bursts_of_size(around: Neighbors, sizes: Indices) -> Bursts:
     return Bursts((inside + outside) / 2, sizes)  # halfway, which no rounding in another search can cross
 
 
-def _burst_sizes(corpus: Corpus, around: Neighbors, least_jump: float) -> Indices:
+def _burst_sizes(corpus: Corpus, around: Neighbors) -> Indices:
     """From reference rows' own neighbours: the number of rows inside each one's outermost jump, or 1."""
-    sizes = np.ones(len(around.positions), np.int64)
+    n_rows = len(around.positions)
+    edges = _edges(corpus, around)
+    for least_jump, least_share in _JUMPS:
+        is_clear = edges.clarities >= least_jump
+        sizes = np.ones(n_rows, np.int64)
+        np.maximum.at(sizes, edges.rows[is_clear], edges.sizes[is_clear])
+        if (sizes > 1).mean() >= least_share:
+            break
+    return sizes
+
+
+def _edges(corpus: Corpus, around: Neighbors) -> _Edges:
+    """Every jump that could end a burst. A large group is likelier to be a family, so its jump counts for less."""
     log_distances = np.log(around.squared_distances[:, 1:] + _TINY) / 2
     log_jumps = np.diff(log_distances, axis=1)  # column c: from inside to outside a group of c + 2 rows
-    if not log_jumps.size:
-        return sizes
-    is_jump = _stands_out(log_jumps)
     group_sizes = 2 + np.arange(log_jumps.shape[1])
-    needed = np.log(least_jump * np.maximum(group_sizes / _USUAL_SIZE, 1) ** 0.25)
-    for row, column in zip(*np.nonzero(is_jump & (log_jumps >= needed)), strict=True):
-        labels = corpus.labels[around.positions[row, : group_sizes[column]]]
+    clarities = np.exp(log_jumps) / np.sqrt(np.maximum(group_sizes / _USUAL_SIZE, 1))
+    loosest_jump, _ = _JUMPS[0]
+    rows, columns = np.nonzero(_stands_out(log_jumps) & (clarities >= loosest_jump))
+    edges = _Edges(rows, group_sizes[columns], clarities[rows, columns])
+    for number, (row, size) in enumerate(zip(edges.rows, edges.sizes, strict=True)):
+        labels = corpus.labels[around.positions[row, :size]]
         labels = labels[labels >= 0]
-        is_far_tighter = log_jumps[row, column] >= needed[column] + np.log(_LOOSE_JUMP)
-        # Without a label to say that the group is not a whole family, it takes a larger jump.
-        if not _is_family(corpus, labels) if len(labels) else is_far_tighter:
-            sizes[row] = group_sizes[column]
-    return sizes
+        if not len(labels):
+            edges.clarities[number] /= _UNLABELLED_JUMP
+        elif _is_family(corpus, labels):
+            edges.clarities[number] = 0
+    return edges
 
 
 def _stands_out(log_jumps: Floats) -> Mask:
@@ -98,12 +115,14 @@ def _stands_out(log_jumps: Floats) -> Mask:
     with one mean for all j.
     """
     spacings = log_jumps * np.arange(1, log_jumps.shape[1] + 1)
-    mean_spacing = np.median(spacings[:, :_USUAL_SIZE]) / np.log(2)
+    mean_spacing = np.median(spacings[:, :_USUAL_SIZE]) / np.log(2) if spacings.size else 0.0
     return np.asarray(spacings > _SIGNIFICANCE * mean_spacing)
 
 
 def _is_family(corpus: Corpus, labels: Indices) -> bool:
-    """Whether a group with these labels holds most rows of its commonest one."""
+    """Whether a group with these labels holds nearly all rows of its commonest one."""
     counts = np.bincount(labels)
-    commonest = counts.argmax()
-    return bool(counts[commonest] > _MAX_SHARE_OF_LABEL * corpus.label_sizes[commonest])
+    label_size = corpus.label_sizes[counts.argmax()]
+    n_intruders = len(labels) - counts.max()
+    n_elsewhere = label_size - counts.max()
+    return bool(n_elsewhere < min(_SHARE_ELSEWHERE * label_size, _ROWS_ELSEWHERE + _STRAYS_PER_INTRUDER * n_intruders))

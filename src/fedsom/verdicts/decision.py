@@ -9,6 +9,7 @@ from fedsom.base.matrices import Floats, Indices, Mask
 VERDICTS = ("known", "ambiguous", "unfamiliar", "duplicate", "unlabelled")
 KNOWN, AMBIGUOUS, UNFAMILIAR, DUPLICATE, UNLABELLED = range(len(VERDICTS))
 MAJORITY = 0.5
+ANY_RISK = 100.0  # more than any row has
 
 
 class Evidence(NamedTuple):
@@ -19,6 +20,7 @@ class Evidence(NamedTuple):
     second_labels: Indices
     novelty: Floats  # a percentile, among all that the map holds
     label_novelty: Floats  # the same among what has a label
+    risks: Floats  # a score of how much the row looks like a new family under the cover of its label
     unlabelled_shares: Floats  # of the row's surroundings
     is_copy: Mask
 
@@ -31,6 +33,7 @@ class Limits(NamedTuple):
 
     least_confidence: Floats | float = 0.0
     most_label_novelty: Floats | float = 100.0
+    most_risk: Floats | float = ANY_RISK
     most_unlabelled: Floats | float = 1.0
 
 
@@ -49,6 +52,7 @@ def decide(evidence: Evidence, limits: Limits, false_alarms: float) -> Indices:
     is_sure = (
         (evidence.confidences >= limits.least_confidence)
         & (evidence.label_novelty <= limits.most_label_novelty)
+        & (evidence.risks <= limits.most_risk)
         & (evidence.unlabelled_shares <= limits.most_unlabelled)
     )
     rules = {

@@ -1,5 +1,6 @@
 """Leaving whole families out, to see what a new one would meet."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,16 +8,15 @@ import numpy as np
 
 from fedsom.base.matrices import Indices, Mask, sample_positions
 from fedsom.verdicts.model import Namer
-from fedsom.verdicts.surroundings import Surroundings
+from fedsom.verdicts.surroundings import Surroundings, count_labels
 from fedsom.verdicts.trial import Grove, Trial
 from fedsom.verdicts.votes import Names, leaders
 
-_ROUNDS = 12
+_FAMILIES = (12, 48)  # that are tried: a quarter of the labels, within these bounds
 _LABELS_PER_FAMILY = 50  # with many labels, one in this many is left out in each round; the rest hardly notice
-_FAMILIES_PER_ROUND = (1, 6)
 _LEAST_ROWS = 3
-_ROWS_PER_ROUND = (30, 200)
-_SEARCHED_PAIRS = 200_000_000  # in a round; without its family, a row is compared with much of a large map
+_ROWS = (360, 2400)  # in all rounds
+_SEARCHED_PAIRS = 2_400_000_000  # without its family, a row is compared with much of a large map
 _TREES_PER_ROUND = (12, 64)
 _LEAVES = 600_000  # bounds the work on the trees of all rounds
 _STRAY_SEARCHES = 4
@@ -37,12 +37,14 @@ def leave_families_out(trial: Trial, grove: Grove, namer: Namer, has_wrong_label
     rounds = _rounds(trial)
     leaves_per_tree = len(grove.kept.features) / len(grove.kept)
     n_trees = int(np.clip(_LEAVES / (leaves_per_tree * max(len(rounds), 1)), *_TREES_PER_ROUND))
+    n_trees = min(n_trees, len(grove.kept))
+    n_rows = int(np.clip(_SEARCHED_PAIRS / len(corpus.rows), *_ROWS))
     pool_beliefs = _believed_labels(trial, grove, pool.positions) if has_wrong_labels else pool.labels
     for families in rounds:
         kept_in_pool = ~np.isin(pool.labels, families) & ~np.isin(pool_beliefs, families)
         if not kept_in_pool.any():
             continue
-        members = _members(trial, grove, families, has_wrong_labels)
+        members = _members(trial, grove, families, n_rows // len(rounds), has_wrong_labels)
         rows = trial.rows[members]
         allowed = ~np.isin(np.arange(len(corpus.levels) + 1), families)[corpus.labels]  # the last is for -1
         allowed[pool.positions[~kept_in_pool]] = False
@@ -52,22 +54,23 @@ def leave_families_out(trial: Trial, grove: Grove, namer: Namer, has_wrong_label
             _hide_strays(trial, grove, members, families, allowed)
         around = corpus.surroundings(rows, allowed)
         forest = pool.forest(pool.grow(range(n_trees), pool.positions, kept_in_pool))
-        names = Namer(namer.levels, forest, namer.weights).name(rows, around, namer.levels)
+        names = Namer(namer.levels, forest, namer.blend).name(rows, around, namer.levels)
         yield LeftOut(trial.truth[members], around, names)
 
 
 def _rounds(trial: Trial) -> list[Indices]:
     """The labels to leave out in each round."""
-    sizes = np.bincount(trial.truth[trial.truth >= 0], minlength=len(trial.corpus.levels))
-    per_round = int(np.clip(np.count_nonzero(sizes) // _LABELS_PER_FAMILY, *_FAMILIES_PER_ROUND))
-    largest = np.argsort(-trial.corpus.label_sizes, kind="stable")
-    largest = largest[sizes[largest] >= _LEAST_ROWS][: _ROUNDS * per_round]
-    return [largest[start::_ROUNDS] for start in range(min(_ROUNDS, len(largest)))]
+    label_sizes = trial.corpus.label_sizes
+    n_labels = int(np.count_nonzero(label_sizes))
+    largest = np.argsort(-label_sizes, kind="stable")
+    is_tried = count_labels(trial.truth, len(label_sizes))[largest] >= _LEAST_ROWS
+    families = largest[is_tried][: np.clip(n_labels // 4, *_FAMILIES)]
+    n_rounds = math.ceil(len(families) / max(1, n_labels // _LABELS_PER_FAMILY))
+    return [families[start::n_rounds] for start in range(n_rounds)]
 
 
-def _members(trial: Trial, grove: Grove, families: Indices, has_wrong_labels: bool) -> Indices:
+def _members(trial: Trial, grove: Grove, families: Indices, n_rows: int, has_wrong_labels: bool) -> Indices:
     """Some trial rows of these families. A row that only has their label by mistake is no part of them."""
-    n_rows = int(np.clip(_SEARCHED_PAIRS / len(trial.corpus.rows), *_ROWS_PER_ROUND))
     members = np.flatnonzero(np.isin(trial.truth, families))
     members = members[sample_positions(len(members), n_rows, np.random.default_rng(0))]
     if has_wrong_labels:

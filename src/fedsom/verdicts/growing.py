@@ -6,17 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from fedsom.base.matrices import Floats, Indices, Mask, Matrix, dense, sample_positions
+from fedsom.base.matrices import Floats, Indices, Mask, Matrix, blocks, dense, sample_positions
 from fedsom.base.threads import in_threads
 from fedsom.neighbors.index import NeighborIndex
 from fedsom.verdicts.forest import TREE_TYPES, Forest, Trees
+from fedsom.verdicts.surroundings import count_labels
 from fedsom.verdicts.tree_kernels import grow_tree
 
 _POOL_ROWS = 100_000
 _POOL_CELLS = 2**26  # 256 MB of values
 _POOL_WIDTH = 2048  # a wider table gives up its rarest features, and not more of its rows
 _SURVEYED_CELLS = 2**23  # stored values that are read to rank the features
-_READ_ROWS = 1024
+_READ_ROWS = 2048
 _TREE_ROWS = 32_000
 _TREE_SHARE = 0.8  # of the pool at most, so that a fifth of the trees has not seen any given row
 _LABEL_FLOOR = 1000  # rows of one label; more would tilt the vote against common labels, and add little
@@ -34,7 +35,10 @@ def sampling_rates(label_sizes: Indices, budget: float, floor: float = _LABEL_FL
 def draw_by_label(labels: Indices, rates: Floats, rng: np.random.Generator) -> Indices:
     """Rising positions of labelled rows, each drawn at its label's rate."""
     rate_of_code = np.append(rates, 0).astype(np.float32)  # the last is for -1
-    return np.flatnonzero(rng.random(len(labels), np.float32) < rate_of_code[labels])
+    is_drawn = np.empty(len(labels), bool)
+    for block in blocks(labels):
+        is_drawn[block] = rng.random(block.stop - block.start, np.float32) < rate_of_code[labels[block]]
+    return np.flatnonzero(is_drawn)
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Pool:
     @classmethod
     def draw(cls, rows: NeighborIndex, labels: Indices, n_labels: int, rng: np.random.Generator) -> "Pool":
         """From the rows whose label is not -1, of which there must be one."""
-        label_sizes = np.bincount(labels[labels >= 0], minlength=n_labels)
+        label_sizes = count_labels(labels, n_labels)
         budget = min(_POOL_ROWS, _POOL_CELLS // min(rows.shape[1], _POOL_WIDTH) / 1.5)
         positions = draw_by_label(labels, sampling_rates(label_sizes, budget), rng)
         positions = positions[np.argsort(labels[positions], kind="stable")]

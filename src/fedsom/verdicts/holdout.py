@@ -72,10 +72,11 @@ class HoldoutMetrics(Printable):
         if self.in_bursts >= 0.1:
             notes.append(f"Near copies: {self.in_bursts:.0%} of these rows have some, which were held out with them.")
         if self.wrong_labels >= _WORTH_SAYING and self.known_accuracy is not None:
-            allowing = min(1.0, self.known_accuracy / max(1 - self.wrong_labels, _WORTH_SAYING))
+            ceiling = max(1 - self.wrong_labels, _WORTH_SAYING)
             notes.append(
-                f"Wrong labels: about {self.wrong_labels:.0%} of those given look wrong, and count as errors above. "
-                f"Allowing for them, {allowing:.0%} of known rows are right. `fedsom audit` lists them."
+                f"Wrong labels: about {self.wrong_labels:.0%} look wrong, and the figures above count their rows as "
+                f"errors. Against true labels, expect {min(1, self.accuracy / ceiling):.0%} right, and "
+                f"{min(1, self.known_accuracy / ceiling):.0%} of the known. `fedsom audit` lists the suspects."
             )
         return notes
 

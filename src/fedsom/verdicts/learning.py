@@ -10,15 +10,18 @@ from fedsom.verdicts.decision import AMBIGUOUS, KNOWN, UNFAMILIAR, Evidence, Lim
 from fedsom.verdicts.families import leave_families_out
 from fedsom.verdicts.growing import Pool
 from fedsom.verdicts.holdout import HoldoutMetrics, share, worst_labels
-from fedsom.verdicts.model import LabelModel, Namer, Thresholds, VerdictModel, labelled_evidence
+from fedsom.verdicts.model import MOST_LABEL_NOVELTY, LabelModel, Namer, Thresholds, VerdictModel, labelled_evidence
 from fedsom.verdicts.novelty import FALSE_ALARMS, Calibration, NoveltyScale
 from fedsom.verdicts.surroundings import Corpus
-from fedsom.verdicts.trial import Grove, Trial
-from fedsom.verdicts.votes import Names, fit_weights, joint_vote, names_by, neighbor_ballots
+from fedsom.verdicts.trial import USUAL_LEAVES, Grove, Trial
+from fedsom.verdicts.votes import Ballots, Blend, Names
 
+_SUFFICIENT_ACCURACY = 0.99  # of the nearest row alone; the trees then serve only to show doubt
+_FEW_LEAVES = 100_000
+_MUCH_IN_POOL = 0.3  # of the labelled rows; with less, most trial rows are strangers to all trees
 _LEAST_CALIBRATION_ROWS = 10
 _LEAST_FAMILY_ROWS = 3
-_LABELS_FOR_FAMILY_LIMIT = 3  # of two labels one remains, and trees that know one label have no doubt to go by
+_LABELS_FOR_RISK_LIMIT = 3  # of two labels one remains, and trees that know one label have no doubt to go by
 
 
 def learn_verdicts(corpus: Corpus, copies: Indices, times: Floats | None) -> VerdictModel:
@@ -31,7 +34,9 @@ def learn_verdicts(corpus: Corpus, copies: Indices, times: Floats | None) -> Ver
         return VerdictModel(calibration, burst_size=burst_size)
 
     pool = trial.draw_pool(rng)
-    grove = Grove.grow(pool, trial.keys_of(pool.positions), with_spares=trial.earlier is None)
+    leaves = _FEW_LEAVES if _neighbors_suffice(trial) else USUAL_LEAVES
+    with_spares = trial.earlier is None and len(pool) > _MUCH_IN_POOL * corpus.label_sizes.sum()
+    grove = Grove.grow(pool, trial.keys_of(pool.positions), leaves, with_spares)
     namer, names = _tried_namer(trial, grove)
     scale = _novelty_scale(trial, names, calibration)
     evidence = labelled_evidence(calibration, scale, trial.around, names)
@@ -42,7 +47,7 @@ def learn_verdicts(corpus: Corpus, copies: Indices, times: Floats | None) -> Ver
 
     if trial.earlier is not None:
         del pool, grove
-        namer = _namer_of_all_rows(corpus, namer, rng)
+        namer = _namer_of_all_rows(corpus, namer, leaves, rng)
     labels = LabelModel(namer, scale, limits, _share_biases(trial, evidence, verdicts, copies))
     metrics = _metrics(trial, evidence, verdicts, families, limits, wrong_labels)
     return VerdictModel(calibration, metrics, labels, burst_size)
@@ -54,20 +59,25 @@ def _ordinary(trial: Trial, sample: Mask) -> Mask:
     return ordinary if ordinary.sum() >= _LEAST_CALIBRATION_ROWS else sample
 
 
+def _neighbors_suffice(trial: Trial) -> bool:
+    is_right = trial.around.labels[:, 0] == trial.truth
+    return bool(is_right[_ordinary(trial, trial.is_scored)].mean() >= _SUFFICIENT_ACCURACY)
+
+
 def _tried_namer(trial: Trial, grove: Grove) -> tuple[Namer, Names]:
     """The namer with the weights that served the trial rows best, and its names for them."""
     levels = trial.corpus.levels
     voters = None if trial.earlier is not None else grove.strangers_to(trial.keys_of(trial.positions), trial.truth)
-    ballots = grove.whole.votes(trial.rows, np.arange(len(levels)), len(levels), voters=voters)
-    ballots += neighbor_ballots(trial.around, len(levels))
+    of_trees = grove.whole.votes(trial.rows, np.arange(len(levels)), len(levels), voters=voters)
+    ballots = Ballots.of(of_trees, trial.around)
     scored = np.flatnonzero(trial.is_scored & ~trial.is_of_new_label)
-    weights = fit_weights([ballot[scored] for ballot in ballots], trial.truth[scored])
-    return Namer(levels, grove.kept, weights), names_by(joint_vote(ballots, weights), ballots[0])
+    blend = Blend.fit(ballots.take(scored), trial.truth[scored])
+    return Namer(levels, grove.kept, blend), blend.name(ballots)
 
 
-def _namer_of_all_rows(corpus: Corpus, tried: Namer, rng: np.random.Generator) -> Namer:
+def _namer_of_all_rows(corpus: Corpus, tried: Namer, leaves: int, rng: np.random.Generator) -> Namer:
     pool = Pool.draw(corpus.rows, corpus.labels, len(corpus.levels), rng)
-    return replace(tried, forest=Grove.grow(pool, pool.positions, with_spares=False).kept)
+    return replace(tried, forest=Grove.grow(pool, pool.positions, leaves, with_spares=False).kept)
 
 
 def _novelty_scale(trial: Trial, names: Names, calibration: Calibration) -> NoveltyScale:
@@ -80,7 +90,7 @@ def _novelty_scale(trial: Trial, names: Names, calibration: Calibration) -> Nove
 
 def _familiar(trial: Trial, evidence: Evidence) -> Mask:
     """The scored rows that only their confidence could keep from being known."""
-    return trial.is_scored & ~trial.is_of_new_label & (evidence.label_novelty <= thresholds.LOOSEST_NOVELTY)
+    return trial.is_scored & ~trial.is_of_new_label & (evidence.label_novelty <= MOST_LABEL_NOVELTY)
 
 
 def _wrong_labels(trial: Trial, evidence: Evidence) -> float:
@@ -104,27 +114,22 @@ def _new_families(
 
 def _thresholds(trial: Trial, evidence: Evidence, families: list[Evidence], wrong_labels: float) -> Thresholds:
     """One demand after another: precision over all rows, then keeping new families out, then guarding each label."""
-    n_labels = len(trial.corpus.levels)
+    label_sizes = trial.corpus.label_sizes
     familiar = _familiar(trial, evidence)
     is_right = evidence.labels == trial.truth
-    limits = Limits(
-        least_confidence=thresholds.least_confidence(evidence.confidences[familiar], is_right[familiar], wrong_labels),
-        most_label_novelty=thresholds.LOOSEST_NOVELTY,
-        most_unlabelled=thresholds.most_unlabelled(evidence.unlabelled_shares[_ordinary(trial, trial.is_scored)]),
-    )
+    most_unlabelled = thresholds.most_unlabelled(evidence.unlabelled_shares[_ordinary(trial, trial.is_scored)])
+    least_confidence = thresholds.least_confidence(evidence.confidences[familiar], is_right[familiar], wrong_labels)
+    limits = Limits(least_confidence, MOST_LABEL_NOVELTY, most_unlabelled=most_unlabelled)
 
-    def novelty_of_known(rows: Evidence) -> tuple[Floats, int]:
-        return rows.label_novelty[decide(rows, limits, FALSE_ALARMS) == KNOWN], len(rows.labels)
-
-    if np.count_nonzero(trial.corpus.label_sizes) >= _LABELS_FOR_FAMILY_LIMIT:
-        ordinary = novelty_of_known(evidence.take(np.flatnonzero(trial.is_scored & ~trial.is_of_new_label)))
-        most_novelty = thresholds.most_label_novelty(*ordinary, [novelty_of_known(rows) for rows in families])
-        limits = limits._replace(most_label_novelty=most_novelty)
+    ordinary = evidence.take(np.flatnonzero(trial.is_scored & ~trial.is_of_new_label))
+    telling_families = families if np.count_nonzero(label_sizes) >= _LABELS_FOR_RISK_LIMIT else []
+    most_risks = thresholds.most_risks(ordinary, telling_families, limits, label_sizes)
 
     labelled = np.flatnonzero((trial.truth >= 0) & ~trial.is_of_new_label)
-    by_label = thresholds.guarded_confidences(evidence.take(labelled), trial.truth[labelled], limits, n_labels)
-    least_confidence, most_novelty, most_unlabelled = map(float, limits)
-    return Thresholds(least_confidence, by_label, most_novelty, most_unlabelled)
+    of_labelled = evidence.take(labelled)
+    limits = limits._replace(most_risk=most_risks[of_labelled.labels])
+    least_confidences = thresholds.guarded_confidences(of_labelled, trial.truth[labelled], limits, len(label_sizes))
+    return Thresholds(least_confidences, most_risks, most_unlabelled)
 
 
 def _share_biases(trial: Trial, evidence: Evidence, verdicts: Indices, copies: Indices) -> Floats:

@@ -1,7 +1,6 @@
 """All that is learnt from the reference rows in order to judge new ones. It holds no row's values."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,40 +8,29 @@ from scipy import sparse
 from fedsom.base.archive import expect, expect_indices
 from fedsom.base.matrices import Floats, Indices, Mask, Matrix
 from fedsom.tables.categorical import Categorical
-from fedsom.verdicts.decision import NO_LIMITS, Evidence, Limits, Opinion
+from fedsom.verdicts.decision import NO_LIMITS, Evidence, Limits, Opinion, novelty_limit
 from fedsom.verdicts.forest import NODE_SIZES, Forest
 from fedsom.verdicts.holdout import HoldoutMetrics
-from fedsom.verdicts.novelty import Calibration, NoveltyScale
-from fedsom.verdicts.surroundings import Surroundings
-from fedsom.verdicts.votes import (
-    N_TREE_BALLOTS,
-    USUAL_WEIGHTS,
-    Names,
-    joint_vote,
-    mixed,
-    names_by,
-    neighbor_ballots,
-)
+from fedsom.verdicts.novelty import FALSE_ALARMS, Calibration, NoveltyScale
+from fedsom.verdicts.surroundings import Surroundings, favour_nearest
+from fedsom.verdicts.votes import N_TREE_BALLOTS, Ballots, Blend, Names, scaled_rows
 
-
-class Votes(NamedTuple):
-    joint: sparse.csr_array  # (rows, labels)
-    of_leaves: sparse.csr_array
+MOST_LABEL_NOVELTY = novelty_limit(FALSE_ALARMS)  # of a known row, however few alarms the user asks for
+_SMALLEST_TAIL = 0.002  # keeps the logarithm finite at a novelty of 100
+_NEIGHBOR_WEIGHT = 2.0  # the risk that unanimous neighbours take away, in units of log tail probability
 
 
 @dataclass(frozen=True)
 class Thresholds:
-    """What held-out rows showed that `known` must demand."""
+    """What held-out rows showed that `known` must demand. The last entry of each array is for any later label."""
 
-    least_confidence: float
-    least_confidences: Floats  # (levels,) the same by label: higher for one that would swallow another
-    most_label_novelty: float
+    least_confidences: Floats  # (levels + 1,) higher for a label that would swallow another
+    most_risks: Floats  # (levels + 1,) lower for a small label, to which few ordinary rows belong
     most_unlabelled: float
 
     def limits(self, labels: Indices) -> Limits:
-        """For rows that were given these labels, where -1 is one that has no threshold of its own."""
-        least = np.append(self.least_confidences, self.least_confidence)[labels]
-        return Limits(least, self.most_label_novelty, self.most_unlabelled)
+        """For rows that were given these labels, where -1 is a later one."""
+        return Limits(self.least_confidences[labels], MOST_LABEL_NOVELTY, self.most_risks[labels], self.most_unlabelled)
 
 
 @dataclass(frozen=True)
@@ -51,33 +39,37 @@ class Namer:
 
     levels: tuple[str, ...]
     forest: Forest
-    weights: Floats  # of the ballots; see `votes`
+    blend: Blend
     recent: Indices = field(default_factory=lambda: np.zeros(0, np.int64))  # rising: rows labelled since it learnt
 
     def __post_init__(self) -> None:
         expect(self.forest.n_labels == len(self.levels), "a forest of these labels")
-        expect(self.weights.shape == USUAL_WEIGHTS.shape, "a weight for each ballot")
-        expect(((self.weights >= 0) & (self.weights <= 1)).all(), "weights from 0 to 1")
         expect(self.recent.ndim == 1, "a list of rows")
         expect_indices(self.recent, 2**62, "rows")
 
     def name(self, rows: Matrix, around: Surroundings, levels: tuple[str, ...]) -> Names:
         """Each row's label, as a position in the map's present `levels`."""
-        return names_by(*self.vote(rows, around, levels))
+        return self.blend.name(self.ballots(rows, around, levels))
 
-    def vote(self, rows: Matrix, around: Surroundings, levels: tuple[str, ...], voters: Mask | None = None) -> Votes:
-        """The nearest rows speak for the forest in so far as they were labelled after it grew."""
-        tree_weights = self.weights[:N_TREE_BALLOTS]
-        counted = np.union1d(0, np.flatnonzero(tree_weights))  # the leaves are always needed, for their doubt
-        sizes = [NODE_SIZES[ballot] for ballot in counted]
-        of_trees = self.forest.votes(rows, translation(self.levels, levels), len(levels), sizes, voters)
-        of_neighbors = neighbor_ballots(around, len(levels))
-        joint = joint_vote([*of_trees, *of_neighbors], np.append(tree_weights[counted], self.weights[N_TREE_BALLOTS:]))
-        if not len(self.recent):
-            return Votes(joint, of_trees[0])
+    def ballots(
+        self, rows: Matrix, around: Surroundings, levels: tuple[str, ...], voters: Mask | None = None
+    ) -> Ballots:
+        """Those that the blend gives no weight are left empty, but for the leaves', whose doubt is always needed."""
+        counted = np.union1d(0, np.flatnonzero(self.blend.weights[:N_TREE_BALLOTS])).tolist()
+        sizes = [NODE_SIZES[number] for number in counted]
+        votes = self.forest.votes(rows, translation(self.levels, levels), len(levels), sizes, voters)
+        by_number = dict(zip(counted, votes, strict=True))
+        empty = sparse.csr_array(votes[0].shape)
+        ballots = Ballots.of([by_number.get(number, empty) for number in range(N_TREE_BALLOTS)], around)
+        return self._following_recent(ballots, around) if len(self.recent) else ballots
+
+    def _following_recent(self, ballots: Ballots, around: Surroundings) -> Ballots:
+        """The nearest rows take over every ballot in so far as they were labelled after the forest grew."""
         at = np.searchsorted(self.recent, around.labelled).clip(max=len(self.recent) - 1)
-        recent_shares = (around.weights * (self.recent[at] == around.labelled)).sum(axis=1)
-        return Votes(mixed(joint, of_neighbors[0], recent_shares), mixed(of_trees[0], of_neighbors[0], recent_shares))
+        is_recent = self.recent[at] == around.labelled
+        recent_shares = (favour_nearest(around.weights) * is_recent).sum(axis=1).clip(max=1)
+        of_recent = scaled_rows(ballots.nearest, recent_shares)
+        return Ballots._make(scaled_rows(ballot, 1 - recent_shares) + of_recent for ballot in ballots)
 
 
 @dataclass(frozen=True)
@@ -90,8 +82,10 @@ class LabelModel:
     share_biases: Floats  # (levels,) a label's share of the rows that are named, less its share of the map's
 
     def __post_init__(self) -> None:
-        shapes = {self.thresholds.least_confidences.shape, self.share_biases.shape}
-        expect(shapes == {(len(self.namer.levels),)}, "a threshold and a bias for each label")
+        n_labels = len(self.namer.levels)
+        shapes = {self.thresholds.least_confidences.shape, self.thresholds.most_risks.shape}
+        expect(shapes == {(n_labels + 1,)}, "thresholds for each label")
+        expect(self.share_biases.shape == (n_labels,), "a bias for each label")
 
 
 @dataclass(frozen=True)
@@ -125,6 +119,7 @@ def labelled_evidence(calibration: Calibration, scale: NoveltyScale, around: Sur
         second_labels=names.second_labels,
         novelty=np.where(is_by_unlabelled, calibration.percentile(around.distances), label_novelty),
         label_novelty=label_novelty,
+        risks=-np.log(1 - label_novelty / 100 + _SMALLEST_TAIL) - _NEIGHBOR_WEIGHT * names.neighbor_shares,
         unlabelled_shares=around.unlabelled_shares,
         is_copy=np.zeros(len(label_novelty), bool),
     )
@@ -134,7 +129,7 @@ def unlabelled_evidence(novelty: Floats) -> Evidence:
     """The evidence on a map without labels."""
     no_labels = np.full(len(novelty), -1)
     zeros = np.zeros(len(novelty))
-    return Evidence(no_labels, zeros, no_labels, novelty, novelty, zeros, np.zeros(len(novelty), bool))
+    return Evidence(no_labels, zeros, no_labels, novelty, novelty, zeros, zeros, np.zeros(len(novelty), bool))
 
 
 def translation(levels: tuple[str, ...], other_levels: tuple[str, ...]) -> Indices:

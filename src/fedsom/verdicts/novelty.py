@@ -11,11 +11,11 @@ FALSE_ALARMS = 0.02
 _TAIL_POWER = 6  # with few known rows a step is coarse, and twice their largest distance must still be unfamiliar
 _TINY = 1e-30
 
-_OFFSET_SHARE = 0.05  # of the median distance; it keeps the logarithm finite for a near copy
+_OFFSET_SHARE = 0.01  # of the median distance; it keeps the logarithm finite for a near copy
 _LEAST_DOUBT = 0.02  # a few dissenting trees are noise
-_DOUBT_WEIGHT = 2.0  # what a unit of log doubt is worth, in standard deviations of log distance
+_DOUBT_WEIGHT = 2.5  # what a unit of log doubt is worth, in standard deviations of log distance
 _MAX_DOUBT_POWER = 10.0  # keeps scores within floating point
-_REMOTE = (98.0, 99.5)  # between these percentiles of distance the trees' agreement loses its worth
+_REMOTE = (99.0, 99.8)  # between these percentiles of distance the trees' agreement loses its worth
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from fedsom.verdicts.model import LabelModel, Namer
 from fedsom.verdicts.novelty import FALSE_ALARMS
 from fedsom.verdicts.surroundings import Corpus
 from fedsom.verdicts.trial import Grove
-from fedsom.verdicts.votes import scaled_rows
+from fedsom.verdicts.votes import scaled_rows, shares_of
 
 _BLOCK_ROWS = 8192
 
@@ -28,7 +28,7 @@ def second_opinions(corpus: Corpus, model: LabelModel, disputed: Indices) -> Ite
     """In blocks: for the `disputed` rows, and for any whose label lacks a majority of trees that never saw it."""
     pool = Pool.draw(corpus.rows, corpus.labels, len(corpus.levels), np.random.default_rng(0))
     grove = Grove.grow(pool, pool.positions)
-    namer = Namer(corpus.levels, grove.whole, model.namer.weights)
+    namer = Namer(corpus.levels, grove.whole, model.namer.blend)
     codes = np.arange(len(corpus.levels))
     for start in range(0, len(corpus.rows), _BLOCK_ROWS):
         positions = start + np.flatnonzero(corpus.is_labelled[start : start + _BLOCK_ROWS])
@@ -37,7 +37,7 @@ def second_opinions(corpus: Corpus, model: LabelModel, disputed: Indices) -> Ite
         rows = corpus.rows[positions]
         labels = corpus.labels[positions]
         (of_leaves,) = grove.whole.votes(rows, codes, len(codes), [1], grove.strangers_to(positions, labels))
-        doubted = np.flatnonzero((of_leaves[np.arange(len(labels)), labels] <= MAJORITY) | np.isin(positions, disputed))
+        doubted = np.flatnonzero((shares_of(of_leaves, labels) <= MAJORITY) | np.isin(positions, disputed))
         if len(doubted):
             yield _full_vote(corpus, model, grove, namer, positions[doubted], rows[doubted])
 
@@ -48,6 +48,6 @@ def _full_vote(
     """A remote row is a family of its own or an oddity, and the others have no say in its label."""
     themselves = bursts_of_size(corpus.rows.query(rows, 2, exact=False), np.ones(len(positions), np.int64))
     around = corpus.surroundings(rows, hidden=themselves)
-    votes = namer.vote(rows, around, corpus.levels, grove.strangers_to(positions, corpus.labels[positions]))
+    ballots = namer.ballots(rows, around, corpus.levels, grove.strangers_to(positions, corpus.labels[positions]))
     is_near = model.novelty.distances.percentile(around.label_distances) <= novelty_limit(FALSE_ALARMS / 2)
-    return SecondOpinions(positions, scaled_rows(votes.joint, is_near.astype(float)))
+    return SecondOpinions(positions, scaled_rows(namer.blend.vote(ballots), is_near.astype(float)))

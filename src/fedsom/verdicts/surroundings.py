@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedsom.base.matrices import Floats, Indices, Mask, Matrix
+from fedsom.base.matrices import Floats, Indices, Mask, Matrix, blocks
 from fedsom.neighbors.index import NeighborIndex, Neighbors
 
 NEIGHBORS = 8
+_FAVOUR = 4  # the power of closeness at which the one or two rows of a small family outvote the other neighbours
 _TINY = 1e-30
 
 
@@ -49,7 +50,7 @@ class Corpus:
 
     @cached_property
     def label_sizes(self) -> Indices:
-        return np.bincount(self.labels[self.is_labelled], minlength=len(self.levels))
+        return count_labels(self.labels, len(self.levels))
 
     def surroundings(self, queries: Matrix, allowed: Mask | None = None, hidden: Bursts | None = None) -> Surroundings:
         """Look around each query, among the `allowed` rows that are not `hidden` from it."""
@@ -89,8 +90,24 @@ class Corpus:
         return Neighbors(np.take_along_axis(positions, ranks, 1), np.take_along_axis(squared, ranks, 1))
 
 
+def count_labels(labels: Indices, n_labels: int) -> Indices:
+    """The number of rows that have each label, counted in blocks, as `bincount` makes a wide copy."""
+    counts = np.zeros(n_labels + 1, np.int64)
+    for block in blocks(labels):
+        counts += np.bincount(labels[block] + 1, minlength=n_labels + 1)
+    return counts[1:]
+
+
 def closeness(squared_distances: Floats) -> Floats:
     """Weights that fall with the fourth power of distance. Each row's add up to 1, unless it has no neighbour."""
     nearest = np.where(np.isfinite(squared_distances[:, :1]), squared_distances[:, :1], 0)
-    weights = ((nearest + _TINY) / (squared_distances + _TINY)) ** 2
+    return _as_shares(((nearest + _TINY) / (squared_distances + _TINY)) ** 2)
+
+
+def favour_nearest(weights: Floats) -> Floats:
+    """From weights by `closeness`, others that fall far faster with distance."""
+    return _as_shares(weights**_FAVOUR)
+
+
+def _as_shares(weights: Floats) -> Floats:
     return np.asarray(weights / np.maximum(weights.sum(axis=1, keepdims=True), _TINY))

@@ -5,23 +5,29 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedsom.base.matrices import Floats, Indices, Mask
-from fedsom.verdicts.decision import KNOWN, MAJORITY, Evidence, Limits, decide, novelty_limit
+from fedsom.verdicts.decision import ANY_RISK, KNOWN, MAJORITY, Evidence, Limits, decide
 from fedsom.verdicts.novelty import FALSE_ALARMS
 
 NEVER = 2.0  # a confidence that no row reaches
-LOOSEST_NOVELTY = novelty_limit(FALSE_ALARMS)
 
 _PRECISION = 0.965
 _ENOUGH_ROWS = 30  # a shorter run of right answers can be luck
 _LEAST_WRONG_LABELS = 5  # fewer errors among the surest rows are no evidence of wrong labels
 _MOST_WRONG_LABELS = 0.15  # more than this is not slips of labelling, but labels that the columns do not explain
 
-_MOST_FOOLED = 0.07  # of a label's held-out rows; it leaves room for chance under a promise of a tenth
-_MOST_LOST = 0.65  # of a label's known rows, for the sake of another
+_MOST_FOOLED = 0.1  # of a label's fresh rows
+_ALARMING_FOOLED = 0.08  # of its held-out rows
+_MARGIN = 1.3  # standard errors, by which its held-out rows must then do better than is promised
+_MOST_LOST = 0.75  # of a label's known rows, for the sake of another
+_LOST_PER_SAVED = 1.2  # or, if less, this many times the share of the other's rows that is saved
 _UNIFORM_SPREAD = 12**-0.5  # the standard deviation of a rank that is due to chance
 
-_STRICTEST_NOVELTY = 80.0
-_NEW_FAMILY_COST = 0.8  # of a point of new-family rows called known, in points of ordinary rows called known
+_KEPT_SHARES = np.linspace(0.99, 0.7, 30)  # of the rows that would be known without a limit on their risk
+_NEW_FAMILY_COST = 0.9  # of a point of new-family rows called known, in points of ordinary rows called known
+_LEAST_SELECTIVITY = 1.5  # a limit must stop new families this many times as often as ordinary rows
+_SIZE_WEIGHT = 0.3  # the risk that a label may carry for each deviation of its log size
+_MOST_DEVIATIONS = 2.0
+_LEAST_SIZE_SPREAD = 0.5  # or slight differences between labels of like size would count as deviations
 _UNLABELLED_QUANTILE = 0.95
 
 
@@ -62,17 +68,18 @@ def most_unlabelled(unlabelled_shares: Floats) -> float:
 
 
 def guarded_confidences(evidence: Evidence, truth: Indices, limits: Limits, n_labels: int) -> Floats:
-    """The least confidence for each label, raised for those that swallow too many rows of another.
+    """The least confidence for each label and for any later one, raised for those that swallow too much of another.
 
     A target for all rows lets a rare label drown in a common one. Wrong labels look the same, but no threshold helps
     against them: they are as confident as any other rows. So a threshold rises only against rows that are less so.
     """
-    least = np.full(n_labels, limits.least_confidence, np.float64)
+    least = np.full(n_labels + 1, limits.least_confidence, np.float64)
     is_known = decide(evidence, limits, FALSE_ALARMS) == KNOWN
     is_fooled = is_known & (evidence.labels != truth)
     sizes = np.bincount(truth, minlength=n_labels)
-    n_tolerated = np.maximum(np.floor(_MOST_FOOLED * (sizes + 1)).astype(int) - 1, 0)
-    for victim in np.flatnonzero(np.bincount(truth[is_fooled], minlength=n_labels) > _MOST_FOOLED * sizes):
+    standard_errors = np.sqrt(_MOST_FOOLED * (1 - _MOST_FOOLED) * sizes)
+    n_tolerated = np.clip(_MOST_FOOLED * sizes - _MARGIN * standard_errors, 0, _ALARMING_FOOLED * sizes).astype(int)
+    for victim in np.flatnonzero(np.bincount(truth[is_fooled], minlength=n_labels) > _ALARMING_FOOLED * sizes):
         fooled = np.flatnonzero(is_fooled & (truth == victim))
         surest_first = fooled[np.argsort(-evidence.confidences[fooled], kind="stable")]
         culprits = np.unique(evidence.labels[surest_first[n_tolerated[victim] :]])
@@ -80,23 +87,42 @@ def guarded_confidences(evidence: Evidence, truth: Indices, limits: Limits, n_la
         if not _are_less_confident(evidence.confidences[fooled], evidence.confidences[rightly_known]):
             continue
         needed = np.nextafter(evidence.confidences[surest_first[n_tolerated[victim]]], NEVER)
-        affordable = np.quantile(evidence.confidences[rightly_known], _MOST_LOST)
+        saved_share = (len(fooled) - n_tolerated[victim]) / sizes[victim]
+        affordable = np.quantile(evidence.confidences[rightly_known], min(_MOST_LOST, _LOST_PER_SAVED * saved_share))
         least[culprits] = np.maximum(least[culprits], min(needed, affordable))
-    return least
+    return np.asarray(least)
 
 
-def most_label_novelty(ordinary: Floats, n_ordinary: int, families: Sequence[tuple[Floats, int]]) -> float:
-    """The novelty up to which `known` gains more ordinary rows than it lets in rows of new families.
+def most_risks(ordinary: Evidence, families: Sequence[Evidence], limits: Limits, label_sizes: Indices) -> Floats:
+    """For each label and any later one, the risk up to which `known` gains more ordinary rows than it lets in new ones.
 
-    `ordinary` is the novelty of those of `n_ordinary` held-out rows that would be known without this limit. `families`
-    has the same pair for each family that was left out.
+    A new family is as likely to lie beside a small label as beside a large one, but ordinary rows of the small one are
+    rarer. So it is allowed less risk.
     """
-    if not families or not n_ordinary:
-        return LOOSEST_NOVELTY
-    choices = np.arange(LOOSEST_NOVELTY, _STRICTEST_NOVELTY - 1, -1)
-    gained = (ordinary[:, None] <= choices).sum(axis=0) / n_ordinary
-    let_in = np.mean([(novelty[:, None] <= choices).sum(axis=0) / n_rows for novelty, n_rows in families], axis=0)
-    return float(choices[np.argmax(gained - _NEW_FAMILY_COST * let_in)])
+    no_limit = np.full(len(label_sizes) + 1, ANY_RISK)
+    if not families or not len(ordinary.labels):
+        return no_limit
+    log_sizes = np.log1p(label_sizes)
+    usual = log_sizes[ordinary.labels]
+    deviations = (log_sizes - usual.mean()) / (usual.std() + _LEAST_SIZE_SPREAD)
+    allowances = np.append(_SIZE_WEIGHT * deviations.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS), 0)
+
+    def risks_of_known(rows: Evidence) -> Floats:
+        is_known = decide(rows, limits, FALSE_ALARMS) == KNOWN
+        return np.asarray(rows.risks[is_known] - allowances[rows.labels[is_known]])
+
+    if not len(risks_of_known(ordinary)):
+        return no_limit
+    choices = np.append(ANY_RISK, np.quantile(risks_of_known(ordinary), _KEPT_SHARES))
+
+    def known_shares(rows: Evidence) -> Floats:
+        return np.asarray((risks_of_known(rows)[:, None] <= choices).sum(axis=0) / len(rows.labels))
+
+    gained = known_shares(ordinary)
+    let_in = np.mean([known_shares(rows) for rows in families], axis=0)
+    is_selective = (let_in[0] - let_in) * gained[0] >= _LEAST_SELECTIVITY * (gained[0] - gained) * let_in[0]
+    worth = np.where(is_selective, gained - _NEW_FAMILY_COST * let_in, -np.inf)
+    return np.asarray(choices[worth.argmax()] + allowances)
 
 
 def _are_less_confident(confidences: Floats, others: Floats) -> bool:

@@ -9,7 +9,9 @@ import numpy as np
 from fedsom.base.compiled import inline, kernel
 from fedsom.base.matrices import Array
 
-_CANDIDATES = 48  # splits tried at a node; fewer lose accuracy on wide tables, and more gain none
+# A node tries as many splits as there are features, within these bounds. More would make the trees too much alike.
+_LEAST_CANDIDATES = 8
+_MOST_CANDIDATES = 64
 _DRAWS_PER_CANDIDATE = 8  # a draw fails if its two rows agree on the features that it looks at
 _SPARE_DRAWS = 60
 _FEATURES_PER_DRAW = 6
@@ -88,7 +90,7 @@ def _best_split(
     least = np.inf
     best_feature = -1
     best_threshold = np.float32(0)
-    n_wanted = min(_CANDIDATES, len(members) + 2)
+    n_wanted = min(max(len(pool[0]), _LEAST_CANDIDATES), _MOST_CANDIDATES, len(members) + 2)
     for _ in range(_DRAWS_PER_CANDIDATE * n_wanted + _SPARE_DRAWS):
         feature, threshold = _draw_split(pool, members, state)
         if feature >= 0:
@@ -224,13 +226,15 @@ def count_votes(found: Array, trees: tuple[Array, ...], codes: Array, n_codes: i
 
 
 @kernel
-def top_two(shares: Array, indices: Array, indptr: Array, labels: Array, largest: Array) -> None:
-    """The two largest cells of each sparse row: their columns and their values. The earlier column wins a tie."""
+def largest_cells(shares: Array, indices: Array, indptr: Array, labels: Array, largest: Array) -> None:
+    """The largest cells of each sparse row: their columns and their values. The earlier column wins a tie."""
     for row in range(len(labels)):
         for cell in range(indptr[row], indptr[row + 1]):
             share = shares[cell]
             label = indices[cell]
-            for rank in range(2):
+            if share < largest[row, -1]:
+                continue
+            for rank in range(labels.shape[1]):
                 if share > largest[row, rank] or (share == largest[row, rank] and label < labels[row, rank]):
                     share, largest[row, rank] = largest[row, rank], share
                     label, labels[row, rank] = labels[row, rank], label

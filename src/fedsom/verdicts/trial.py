@@ -10,13 +10,13 @@ from fedsom.base.matrices import Floats, Indices, Mask, Matrix, sample_positions
 from fedsom.verdicts.bursts import FoundBursts, find_bursts
 from fedsom.verdicts.forest import Forest
 from fedsom.verdicts.growing import Pool, draw_by_label, lots, sampling_rates
-from fedsom.verdicts.surroundings import Bursts, Corpus, Surroundings
+from fedsom.verdicts.surroundings import Bursts, Corpus, Surroundings, count_labels
 
-N_TREES = 128
+_TREES = (12, 128)  # more change little
+USUAL_LEAVES = 1_500_000  # of a forest, which bounds its time and keeps it near 20 MB
 _TRIAL_ROWS = 3000  # a share measured on them has a standard error below one point
 _ROWS_PER_LABEL = 200  # a rare label's further rows, which serve its own figures only
 _LATEST_SHARE = 0.2
-_SPARE_LEAVES = 1_500_000  # bounds the work on trees that serve the trial alone
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,9 @@ class Trial:
         """From the latest rows if their `times` differ, and otherwise from all."""
         earlier = None if times is None else _earlier_rows(corpus, times)
         labels = corpus.labels if earlier is None else np.where(earlier, -1, corpus.labels)
-        uniform = _sample(np.ones(len(labels), bool) if earlier is None else ~earlier, rng)
+        uniform = sample_positions(len(labels), _TRIAL_ROWS, rng) if earlier is None else _sample(~earlier, rng)
         scored = uniform if corpus.is_labelled.all() else _sample(labels >= 0, rng)
-        sizes = np.bincount(labels[labels >= 0], minlength=len(corpus.levels))
+        sizes = count_labels(labels, len(corpus.levels))
         rates = sampling_rates(sizes, _TRIAL_ROWS, _ROWS_PER_LABEL)
         of_rare_labels = draw_by_label(labels, np.where(rates > rates.min(initial=1), rates, 0), rng)
 
@@ -66,7 +66,7 @@ class Trial:
         if self.earlier is None:
             n_visible = corpus.label_sizes - 1  # a burst never holds all of a label
         else:
-            n_visible = np.bincount(corpus.labels[self.earlier & corpus.is_labelled], minlength=len(corpus.levels))
+            n_visible = count_labels(corpus.labels[self.earlier], len(corpus.levels))
         return np.asarray(np.append(n_visible == 0, False)[self.truth])
 
     def keys_of(self, positions: Indices) -> Indices:
@@ -81,28 +81,37 @@ class Trial:
 
 
 class Grove(NamedTuple):
-    """More trees than a map keeps, so that each row has about as many that never saw it."""
+    """The trees that a map keeps, and spare ones, so that each row has about as many that never saw it."""
 
     pool: Pool
+    keys: Indices  # of the pool's rows
     kept: Forest
     whole: Forest  # tree number t grew from the seed t
 
     @classmethod
-    def grow(cls, pool: Pool, keys: Indices, with_spares: bool = True) -> "Grove":
-        """`keys` are those of the pool's rows."""
-        trees = pool.grow(range(N_TREES), keys)
+    def grow(cls, pool: Pool, keys: Indices, leaves: int = USUAL_LEAVES, with_spares: bool = True) -> "Grove":
+        """As many trees as have about this many `leaves` in all, within `_TREES`, and as many leaves again to spare."""
+        fewest, most = _TREES
+        trees = pool.grow(range(fewest), keys)
+        affordable = leaves * fewest // sum(len(tree.features) for tree in trees)
+        trees += pool.grow(range(fewest, min(affordable, most)), keys)
         kept = pool.forest(trees)
         seen_share = pool.tree_rates[pool.labels].mean()
-        n_spare = int(N_TREES * min(seen_share / (1 - seen_share), _SPARE_LEAVES / len(kept.features)))
+        n_spare = min(affordable, int(len(trees) * seen_share / (1 - seen_share)))
         if not with_spares or not n_spare:
-            return cls(pool, kept, kept)
-        return cls(pool, kept, pool.forest(trees + pool.grow(range(N_TREES, N_TREES + n_spare), keys)))
+            return cls(pool, keys, kept, kept)
+        return cls(pool, keys, kept, pool.forest(trees + pool.grow(range(len(trees), len(trees) + n_spare), keys)))
 
     def strangers_to(self, keys: Indices, labels: Indices) -> Mask:
         """(trees, rows): which trees never saw each of the rows with these keys and labels, nor its burst."""
         rates = self.pool.tree_rates
         rate_of_row = np.append(rates, rates[self.pool.labels].mean())[labels]
-        return np.array([lots(keys, seed) >= rate_of_row for seed in range(len(self.whole))])
+        in_pool = np.flatnonzero(np.isin(keys, self.keys))
+        strangers = np.zeros((len(self.whole), len(keys)), bool)
+        strangers[: len(self.kept)] = True
+        for seed, of_tree in enumerate(strangers):
+            of_tree[in_pool] = lots(keys[in_pool], seed) >= rate_of_row[in_pool]
+        return strangers
 
 
 def _sample(candidates: Mask, rng: np.random.Generator) -> Indices:

@@ -1,54 +1,136 @@
 """Joining the votes of the trees and of the nearest rows into one name."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fedsom.base.matrices import Floats, Indices
+from fedsom.base.archive import expect
+from fedsom.base.matrices import Floats, Indices, Mask
 from fedsom.verdicts.forest import NODE_SIZES
-from fedsom.verdicts.surroundings import Surroundings
+from fedsom.verdicts.surroundings import Surroundings, favour_nearest
 
-# The ballots are, in order: the trees at each node size, the nearest rows by closeness, and the nearest alone.
 N_TREE_BALLOTS = len(NODE_SIZES)
-USUAL_WEIGHTS = np.array([0.6, 0.2, 0.0, 0.2, 0.0])  # near the mean of what many tables chose
-_PRIOR_ROWS = 0.5  # the squared error that leaving the usual weights must repay, so that a few rows cannot
-_LEAST_WEIGHT = 0.02  # a lighter ballot is not worth counting
-_DESCENT_STEPS = 400
+_USUAL_WEIGHTS = np.array([4, 0, 0, 2, 0]) / 6  # what most tables choose
+_WEIGHT_STEPS = 6  # weights are tried in sixths
+_SHARPNESSES = (1.0, 1.5, 2.0, 3.0, 5.0)
+_DEPARTURE_COST = 2.0  # the squared error that leaving the usual weights must repay, so that a few rows cannot
+# Every ballot gets some weight where that is cheap. Large nodes still hear a rare label where the leaves are unanimous.
+_FEW_LABELS = 32
+_LEAST_WEIGHT = 0.02
+# Among many labels, trees can tell a small family by some incidental mark that its held-out rows share and its next
+# release lacks. So the nearest row keeps this many steps, whatever the held-out rows say.
+_LEAST_NEAREST_STEPS = 2
+_CONTENDERS = 6  # labels for each row, while weights are tried
+
+
+class Ballots(NamedTuple):
+    """Each is (rows, labels), and each row's shares add up to 1. The first three follow `NODE_SIZES`."""
+
+    leaves: sparse.csr_array
+    small_nodes: sparse.csr_array
+    large_nodes: sparse.csr_array
+    neighbors: sparse.csr_array  # by closeness
+    nearest: sparse.csr_array  # the same, far more in favour of the nearest
+
+    @classmethod
+    def of(cls, of_trees: Sequence[sparse.csr_array], around: Surroundings) -> "Ballots":
+        n_labels = of_trees[0].shape[1]
+        neighbors = _ballot(around.labels, around.weights, n_labels)
+        nearest = _ballot(around.labels, favour_nearest(around.weights), n_labels)
+        return cls._make([*of_trees, neighbors, nearest])
+
+    def take(self, at: Indices) -> "Ballots":
+        return Ballots._make(ballot[at] for ballot in self)
 
 
 class Names(NamedTuple):
     labels: Indices  # -1 if nothing voted
-    confidences: Floats  # the label's share of the vote
+    confidences: Floats  # the label's share of the joint vote
     second_labels: Indices  # -1 if the vote was unanimous
     doubts: Floats  # the share of the leaves that dissent from their majority
+    neighbor_shares: Floats  # the label's share among the nearest rows
 
 
 class Leaders(NamedTuple):
-    labels: Indices  # (rows, 2) the two with most votes, or -1
-    shares: Floats  # (rows, 2)
+    labels: Indices  # (rows, k) those with most votes, in order, or -1
+    shares: Floats  # (rows, k)
 
 
-def neighbor_ballots(around: Surroundings, n_labels: int) -> list[sparse.csr_array]:
-    """The vote of each row's nearest labelled rows by closeness, and that of the nearest alone."""
-    by_closeness = _ballot(around.labels, around.weights, n_labels)
-    nearest_alone = _ballot(around.labels[:, :1], np.ones((len(around.labels), 1)), n_labels)
-    return [by_closeness, nearest_alone]
+@dataclass(frozen=True)
+class Blend:
+    """How ballots make one vote: their weighted mean, raised to a power and scaled to add up to 1 again.
+
+    The power makes a label's share about the chance that it is right, also where many labels split the trees.
+    """
+
+    weights: Floats  # of `Ballots`
+    sharpness: float
+
+    def __post_init__(self) -> None:
+        expect(self.weights.shape == _USUAL_WEIGHTS.shape, "a weight for each ballot")
+        expect(((self.weights >= 0) & (self.weights <= 1)).all(), "weights from 0 to 1")
+        expect(_SHARPNESSES[0] <= self.sharpness <= _SHARPNESSES[-1], "a usual sharpness")
+
+    @classmethod
+    def fit(cls, ballots: Ballots, truth: Indices) -> "Blend":
+        """The blend whose vote on these held-out rows has the least squared error."""
+        if not len(truth):
+            return cls(_USUAL_WEIGHTS, _SHARPNESSES[0])
+        contenders = leaders(_weighted_sum(ballots, np.ones(len(ballots))), _CONTENDERS).labels.T
+        shares = np.array([[shares_of(ballot, labels) for labels in contenders] for ballot in ballots], np.float32)
+        is_true = contenders == truth
+        has_few_labels = ballots.leaves.shape[1] <= _FEW_LABELS
+        errors = {}
+        for steps in product(range(_WEIGHT_STEPS + 1), repeat=len(ballots)):
+            if sum(steps) != _WEIGHT_STEPS or not (has_few_labels or steps[-1] >= _LEAST_NEAREST_STEPS):
+                continue
+            weights = np.array(steps, np.float32) / _WEIGHT_STEPS
+            mean = np.einsum("b,bcr->cr", weights, shares)
+            departure = _DEPARTURE_COST * float(((weights - _USUAL_WEIGHTS) ** 2).sum())
+            for sharpness in _SHARPNESSES:
+                errors[steps, sharpness] = _squared_error(mean, sharpness, is_true) + departure
+        steps, sharpness = min(errors, key=errors.__getitem__)
+        chosen = np.array(steps) / _WEIGHT_STEPS
+        if has_few_labels:
+            chosen = np.maximum(chosen, _LEAST_WEIGHT)
+        return cls(chosen / chosen.sum(), sharpness)
+
+    def vote(self, ballots: Ballots) -> sparse.csr_array:
+        mean = _weighted_sum(ballots, self.weights)
+        return normalised(sparse.csr_array((mean.data**self.sharpness, mean.indices, mean.indptr), mean.shape))
+
+    def name(self, ballots: Ballots) -> Names:
+        first_two = leaders(self.vote(ballots))
+        labels = first_two.labels[:, 0]
+        return Names(
+            labels=labels,
+            confidences=first_two.shares[:, 0].clip(max=1),
+            second_labels=first_two.labels[:, 1],
+            doubts=1 - leaders(ballots.leaves).shares[:, 0],
+            neighbor_shares=shares_of(ballots.neighbors, labels),
+        )
 
 
-def joint_vote(ballots: Sequence[sparse.csr_array], weights: Floats) -> sparse.csr_array:
-    """The weighted sum of ballots (rows, labels)."""
-    total = sparse.csr_array(ballots[0].shape)
-    for ballot, weight in zip(ballots, weights, strict=True):
-        if weight > 0:
-            total = total + ballot * weight
-    return total
+def leaders(votes: sparse.csr_array, k: int = 2) -> Leaders:
+    """Each row's `k` labels with most votes."""
+    from fedsom.verdicts.tree_kernels import largest_cells
+
+    labels = np.full((votes.shape[0], k), -1, np.int32)
+    shares = np.zeros((votes.shape[0], k))
+    indptr = votes.indptr.astype(np.int32)
+    largest_cells(votes.data.astype(np.float64), votes.indices.astype(np.int32), indptr, labels, shares)
+    return Leaders(labels, shares)
 
 
-def mixed(first: sparse.csr_array, second: sparse.csr_array, shares_of_second: Floats) -> sparse.csr_array:
-    """A mean of two votes, with its own proportion for each row."""
-    return scaled_rows(first, 1 - shares_of_second) + scaled_rows(second, shares_of_second)
+def shares_of(votes: sparse.csr_array, labels: Indices) -> Floats:
+    """Each row's share for one label of its own; 0 for the label -1."""
+    row_of_cell = np.repeat(np.arange(len(labels)), np.diff(votes.indptr))
+    is_wanted = votes.indices == labels[row_of_cell]
+    return np.bincount(row_of_cell[is_wanted], votes.data[is_wanted], len(labels)).astype(np.float64)
 
 
 def scaled_rows(votes: sparse.csr_array, factors: Floats) -> sparse.csr_array:
@@ -56,51 +138,26 @@ def scaled_rows(votes: sparse.csr_array, factors: Floats) -> sparse.csr_array:
     return sparse.csr_array((shares, votes.indices, votes.indptr), votes.shape)
 
 
-def leaders(votes: sparse.csr_array) -> Leaders:
-    from fedsom.verdicts.tree_kernels import top_two
-
-    labels = np.full((votes.shape[0], 2), -1, np.int32)
-    shares = np.zeros((votes.shape[0], 2))
-    top_two(
-        votes.data.astype(np.float64), votes.indices.astype(np.int32), votes.indptr.astype(np.int32), labels, shares
-    )
-    return Leaders(labels, shares.clip(max=1))
+def normalised(votes: sparse.csr_array, totals: Floats | None = None) -> sparse.csr_array:
+    """Each row divided by its total, which is by default its sum. A row without votes stays so."""
+    totals = votes.sum(axis=1) if totals is None else totals
+    return scaled_rows(votes, 1 / np.where(totals > 0, totals, 1))
 
 
-def names_by(votes: sparse.csr_array, leaf_votes: sparse.csr_array) -> Names:
-    first_two = leaders(votes)
-    doubts = 1 - leaders(leaf_votes).shares[:, 0]
-    return Names(first_two.labels[:, 0], first_two.shares[:, 0], first_two.labels[:, 1], doubts)
+def _weighted_sum(ballots: Ballots, weights: Floats) -> sparse.csr_array:
+    total = sparse.csr_array(ballots.leaves.shape)
+    for ballot, weight in zip(ballots, weights, strict=True):
+        if weight > 0:
+            total = total + ballot * weight
+    return total
 
 
-def fit_weights(ballots: Sequence[sparse.csr_array], truth: Indices) -> Floats:
-    """The weights, adding up to 1, whose joint vote on these held-out rows has the least squared error."""
-    n_ballots = len(ballots)
-    if not len(truth):
-        return USUAL_WEIGHTS.copy()
-    right = _ballot(truth[:, None], np.ones((len(truth), 1)), ballots[0].shape[1])
-    errors = [ballot - right for ballot in ballots]
-    products = np.array([[first.multiply(second).sum() for second in errors] for first in errors])
-    pulls = np.eye(n_ballots) - USUAL_WEIGHTS  # for weights that add up to 1, `weights @ pulls` is their departure
-    weights = _least_on_simplex(products + _PRIOR_ROWS * pulls @ pulls.T)
-    weights[weights < _LEAST_WEIGHT] = 0
-    return np.asarray(weights / weights.sum())
-
-
-def _least_on_simplex(products: Floats) -> Floats:
-    """The weights w >= 0, adding up to 1, with the least w' P w: by exact steps from the worst entry to the best."""
-    weights = USUAL_WEIGHTS.copy()
-    for _ in range(_DESCENT_STEPS):
-        slopes = products @ weights
-        best = slopes.argmin()
-        worst = np.where(weights > 0, slopes, -np.inf).argmax()
-        if best == worst:
-            break
-        curvature = products[best, best] + products[worst, worst] - 2 * products[best, worst]
-        step = min(weights[worst], (slopes[worst] - slopes[best]) / curvature)
-        weights[best] += step
-        weights[worst] -= step
-    return weights
+def _squared_error(shares: Floats, sharpness: float, is_true: Mask) -> float:
+    """Of the sharpened `shares` (contenders, rows). All other labels are taken to be as weak as the last."""
+    powers = shares ** np.float32(sharpness)
+    rest = (1 - shares.sum(axis=0)).clip(min=0) * shares[-1] ** np.float32(sharpness - 1)
+    vote = powers / (powers.sum(axis=0) + rest + np.float32(1e-30))
+    return float(((vote - is_true) ** 2).sum())
 
 
 def _ballot(labels: Indices, weights: Floats, n_labels: int) -> sparse.csr_array:

@@ -207,6 +207,18 @@ def test_rows_of_any_length_are_a_set(tmp_path, header, options):
         len(read_table(path))
 
 
+def test_a_remark_below_the_rows_does_not_make_them_ragged(tmp_path):
+    path = written(tmp_path, "id,calls\ns1,Open;Read\ns2,Exit\n# Two rows\n")
+    assert read_table(path, sets="calls")["calls"].tolist() == ["Open;Read", "Exit"]
+
+
+@pytest.mark.parametrize("mark", [",", ";", "\t"])
+def test_the_separator_of_very_long_lines(tmp_path, mark):
+    cell = "1.5" if mark == "," else "1,5"
+    (chunk,) = read_table(written(tmp_path, (mark.join([cell] * 21_000) + "\n") * 2)).chunks()
+    np.testing.assert_array_equal(chunk.numbers, np.full((2, 21_000), 1.5))
+
+
 @pytest.mark.parametrize("form", ["tabs", "semicolons and decimal commas", "blank rows", "thousands", "totals"])
 def test_very_wide_rows_are_read_like_others(tmp_path, monkeypatch, form):
     monkeypatch.setattr(delimited, "_MAX_ARROW_COLUMNS", 2)

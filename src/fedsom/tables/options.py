@@ -1,7 +1,7 @@
 """What the user can say about a table, where its look is not enough."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -115,32 +115,20 @@ class ColumnOptions:
 
         A set of one column takes that column's name. A set of several keeps its pattern as its name.
         """
-
-        def one(name: str | None) -> str | None:
-            return None if name is None else find_column(name, columns, where)
-
-        def many(patterns: tuple[str, ...]) -> tuple[str, ...]:
-            known = set(columns)
-            found: list[str] = []
-            for pattern in patterns:
-                found += [pattern] if pattern in known else find_columns(pattern, columns, where)
-            return tuple(dict.fromkeys(found))
-
-        def features(patterns: tuple[str, ...]) -> tuple[str, ...]:
-            return tuple(name for name in many(patterns) if name not in named.naming)
-
+        known = dict.fromkeys(columns)
         named = replace(
             self,
-            label=one(self.label),
-            id=one(self.id),
-            site=one(self.site),
-            time=one(self.time),
-            unit=one(self.unit),
+            label=_resolve_name(self.label, known, where),
+            id=_resolve_name(self.id, known, where),
+            site=_resolve_name(self.site, known, where),
+            time=_resolve_name(self.time, known, where),
+            unit=_resolve_name(self.unit, known, where),
         )
-        drop = many(self.drop)
+        drop = _resolve_patterns(self.drop, known, where)
+        no_features = {*named.naming, *drop}
         sets = {}
         for pattern, patterns in self.sets.items():
-            pooled = tuple(name for name in features(patterns) if name not in drop)
+            pooled = tuple(name for name in _resolve_patterns(patterns, known, where) if name not in no_features)
             if not pooled:
                 raise FedsomError(f"--sets {pattern} matches only columns that are dropped or that name rows.")
             is_one_column = len(pooled) == 1 and "*" not in pattern
@@ -148,11 +136,23 @@ class ColumnOptions:
         return replace(
             named,
             drop=drop,
-            keep=many(self.keep),
+            keep=_resolve_patterns(self.keep, known, where),
             sets=sets,
-            categorical=many(self.categorical),
-            numeric=many(self.numeric),
+            categorical=_resolve_patterns(self.categorical, known, where),
+            numeric=_resolve_patterns(self.numeric, known, where),
         )
+
+
+def _resolve_name(name: str | None, columns: Collection[str], where: str) -> str | None:
+    return None if name is None else find_column(name, columns, where)
+
+
+def _resolve_patterns(patterns: Sequence[str], columns: Collection[str], where: str) -> tuple[str, ...]:
+    """The columns that any of the patterns matches, each once."""
+    found: list[str] = []
+    for pattern in patterns:
+        found += [pattern] if pattern in columns else find_columns(pattern, columns, where)
+    return tuple(dict.fromkeys(found))
 
 
 Options = TypeVar("Options", Reading, ColumnOptions)

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from dataclasses import dataclass, replace
+import statistics
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
@@ -23,6 +24,9 @@ _MIN_PROBE_ROWS = 40
 _PROBE_CELLS = 20_000  # for the decimal mark
 _WORD_PROBE_ROWS = 20
 _LONGEST_SNIFFED = 2**16  # characters; the sniffer is slow, and in so long a line the commonest mark is the separator
+_MIN_WIDE_MARKS = 300  # fewer could be the punctuation of one long cell
+_TITLE_LINES = 20  # that may stand above the header
+_HEADER_MARK_SHARE = 0.4  # of the fullest line's separators; a line with fewer is a title
 csv.field_size_limit(LONGEST_LINE)
 
 
@@ -134,21 +138,29 @@ def _commented_header(comments: list[str], separator: str, layout: Layout, readi
 def _separator(lines: list[str]) -> str:
     if stated := re.fullmatch(r'"?sep=(.)"?\W*', lines[0]):
         return stated[1]
-    longest = max(lines, key=len)
-    if len(longest) > _LONGEST_SNIFFED:
-        lines = [re.sub(r'"[^"]*"', "x", line[:_LONGEST_SNIFFED]) for line in lines]
-        fewest = {mark: sorted(line.count(mark) for line in lines if line) for mark in SEPARATORS}
-        middle = {mark: counts[len(counts) // 2] for mark, counts in fewest.items()}
-        if max(middle.values()) > _PROBE_ROWS:
-            # Beside semicolons, there may be a decimal comma in every cell.
-            return max(middle, key=lambda mark: middle[mark] * (0.5 if mark == "," else 1))
+    return _separator_of_wide_rows(lines) or _sniff_separator(lines)
+
+
+def _separator_of_wide_rows(lines: list[str]) -> str | None:
+    """The commonest mark in a typical line, if the lines are very long and full of it."""
+    if max(map(len, lines)) <= _LONGEST_SNIFFED:
+        return None
+    starts = [re.sub(r'"[^"]*"', "x", line[:_LONGEST_SNIFFED]) for line in lines if line]
+    counts = {mark: statistics.median(start.count(mark) for start in starts) for mark in SEPARATORS}
+    counts[","] /= 2  # beside semicolons, there may be a decimal comma in every cell
+    commonest = max(counts, key=counts.__getitem__)
+    return commonest if counts[commonest] >= _MIN_WIDE_MARKS else None
+
+
+def _sniff_separator(lines: list[str]) -> str:
     # The sniffer counts characters in lines, so it is shown neither titles nor what is inside quotes.
     unquoted = re.sub(r'"[^"]*"|\'', "x", "\n".join(lines))
     lines = [line.strip(" ") for line in re.sub(" +", " ", unquoted).split("\n")]
     lines = [line for line in lines if line.strip(f"{SEPARATORS} `")] or [""]
-    n_top = min(len(lines) // 2, 20) + 1
+    n_top = min(len(lines) // 2, _TITLE_LINES) + 1
     counts = [sum(map(line.count, SEPARATORS)) for line in lines[:n_top]]
-    header = next(line for line, count in zip(lines, counts, strict=False) if count >= 0.4 * max(counts))
+    fewest = _HEADER_MARK_SHARE * max(counts)
+    header = next(line for line, count in zip(lines, counts, strict=False) if count >= fewest)
 
     def rank(mark: str) -> tuple[float, str]:
         # There may be a decimal comma in every cell, so the comma needs a clear lead.
@@ -182,26 +194,38 @@ def _probe_rows(lines: list[str], separator: str) -> tuple[list[Row], list[int]]
 
 def _ragged_layout(rows: list[Row], reading: Reading) -> Layout | None:
     """For rows of uneven length whose last cells were said to be a set. The first of those columns names them all."""
-    filled = [position for position, row in enumerate(rows) if any(row)]
-    widths = {len(rows[position]) for position in filled[1:] or filled}
-    first = rows[filled[0]]
-    if not reading.sets or (len(widths) == 1 and max(widths) <= len(first)):
+    if not reading.sets:
         return None
-    has_header = reading.header
-    if has_header is None:
-        said = {loose(name) for name in (*reading.as_text, *reading.known) if not name.isdigit()}
-        named_sets = replace(reading, sets=tuple(pattern for pattern in reading.sets if pattern.strip("*0123456789,")))
-        has_header = bool(said.intersection(map(loose, first)) or named_sets.set_positions(tuple(first)))
-    names = distinct_names(first) if has_header else numbered(max(len(first), *widths))
-    pooled = reading.set_positions(names) - replace(reading, sets=()).named_positions(names)
+    top = next(position for position, row in enumerate(rows) if any(row))
+    first = rows[top]
+    others = [row for row in rows[top + 1 :] if any(row)]
+    has_header = _names_the_columns(first, reading) if reading.header is None else reading.header
+    names = distinct_names(first) if has_header else numbered(max(map(len, rows)))
+    pooled = reading.set_positions(names) - reading.named_positions(names)
     n_own = len(names)
     while n_own - 1 in pooled:
         n_own -= 1
-    if n_own == len(names):
+    n_pooled = len(names) - n_own
+
+    is_uneven = len(set(map(len, others))) > 1
+    if has_header:
+        # One set column whose rows never pass the header lists its items inside the cell.
+        overflows = any(any(row[len(names) :]) for row in others)
+        is_ragged = overflows or (n_pooled > 1 and any(len(row) < len(names) for row in others))
+    else:
+        is_ragged = is_uneven or (len(others) == 1 and len(others[0]) != len(first))
+    if not n_pooled or not is_ragged:
         return None
     if has_header:
-        return Layout(names[: n_own + 1], filled[0], filled[0] + 1, ())
-    return Layout(names[: n_own + 1], None, filled[0], ())
+        return Layout(names[: n_own + 1], top, top + 1, ())
+    return Layout(names[: n_own + 1], None, top, ())
+
+
+def _names_the_columns(row: Row, reading: Reading) -> bool:
+    """Whether it has a name that the user or a map gave. Positions, and a bare *, would match any row."""
+    given = {loose(name) for name in (*reading.as_text, *reading.known) if not name.isdigit()}
+    patterns = tuple(pattern for pattern in reading.sets if pattern.strip("*0123456789,"))
+    return bool(given.intersection(map(loose, row)) or Reading(sets=patterns).set_positions(tuple(row)))
 
 
 def _wordy_positions(rows: list[Row]) -> frozenset[int]:

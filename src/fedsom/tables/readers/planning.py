@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
-from fedsom.base.errors import FedsomError
+from fedsom.base.errors import FedsomError, listing
 from fedsom.tables.options import Reading
 from fedsom.tables.readers import containers
 from fedsom.tables.readers.containers import NO_TABLE, POSSIBLE, STATED
@@ -59,9 +59,7 @@ class _Plan:
     def _is_named_sample(self, file: File) -> bool:
         if not self.reading.records:
             return self.reading.width is None and _is_claimed(file)
-        suffixes = file.suffixes[-2:] if isinstance(file, Path) else []
-        is_named_table = any(suffix.lower() in _TABLE_SUFFIXES for suffix in suffixes)
-        return _is_claimed(file) if is_named_table else not _holds_records(file)
+        return _is_claimed(file) if _is_named_table(file) else not _holds_records(file)
 
     def _add_folder(self, folder: Path) -> None:
         """It is samples if it holds any. For a map of file records, it is samples unless it holds records."""
@@ -79,6 +77,8 @@ class _Plan:
             self.notes += skipped_note(str(folder), [path.name for path in sorted(set(wanted).difference(tables))])
         elif samples and (self.reading.records or any(map(_is_claimed, samples))):
             self.entries += samples
+            if named_tables := [path.name for path in samples if _is_named_table(path)]:
+                self.notes.append(f"{folder} is read as samples, and so are {listing(named_tables)} in it.")
         else:
             raise FedsomError(no_table_message(str(folder), [path.name for path in wanted], pattern))
 
@@ -113,6 +113,11 @@ def plan_parts(files: Sequence[File], reading: Reading, split: bool) -> tuple[tu
     if not plan.entries:
         raise FedsomError(f"Cannot read {plan.empty[0]}. It is empty.")
     return plan.parts(), (*plan.notes, *(f"{name} is empty, so it adds no rows." for name in plan.empty))
+
+
+def _is_named_table(file: File) -> bool:
+    """By its ending, or by the one before, as in rows.csv.gz."""
+    return isinstance(file, Path) and any(suffix.lower() in _TABLE_SUFFIXES for suffix in file.suffixes[-2:])
 
 
 def _is_claimed(file: File) -> bool:

@@ -4,10 +4,10 @@ from scipy.spatial.distance import pdist
 
 from fedsom.clustering.hierarchy import Hierarchy
 from fedsom.som.lattice import Lattice
-from fedsom.viz.cuts import cuts_of
+from fedsom.viz.cuts import make_cuts
 from fedsom.viz.layout import lay_out
 from fedsom.viz.palette import COLORS, OTHER
-from fedsom.viz.scene import Ground
+from fedsom.viz.scene import DrawnGraph
 
 FLAT = [Lattice((11, 7)), Lattice((7, 11)), Lattice((1, 9)), Lattice((9, 1)), Lattice((5, 6), hexagonal=True)]
 OTHERS = [Lattice((70,)), Lattice((5, 3, 4)), Lattice((2, 3, 4, 2)), Lattice((2,) * 5), Lattice((4, 4), True, True)]
@@ -44,17 +44,17 @@ def test_outlines_are_the_rim_and_the_borders():
 
 def test_cheaper_edges_are_thicker_and_fuller_nodes_larger():
     lattice = Lattice((1, 5))
-    ground = Ground.of(lattice, np.array([1, 9, 4, 2, 0]), lattice.edges(), np.array([0.5, 1e-4, 0.01, 1]))
-    assert ground.edges.tolist() == [[0, 1], [1, 2], [2, 3]]
-    assert ground.widths.argsort().tolist() == [0, 2, 1]
-    assert ground.radii.argsort().tolist() == [4, 0, 3, 2, 1]
+    graph = DrawnGraph.of(lattice, np.array([1, 9, 4, 2, 0]), lattice.edges(), np.array([0.5, 1e-4, 0.01, 1]))
+    assert graph.edges.tolist() == [[0, 1], [1, 2], [2, 3]]
+    assert graph.widths.argsort().tolist() == [0, 2, 1]
+    assert graph.radii.argsort().tolist() == [4, 0, 3, 2, 1]
 
 
 def test_a_split_leaves_the_other_colours_alone_and_neighbours_differ():
     lattice, sizes = Lattice((1, 16)), np.random.default_rng(0).integers(1, 99, 16)
     hierarchy = Hierarchy(np.arange(16), sizes, np.arange(30).reshape(15, 2), np.arange(15.0))
-    ground = Ground.of(lattice, sizes, lattice.edges(), np.ones(15))
-    cuts = cuts_of(hierarchy, 4, lattice, ground)
+    graph = DrawnGraph.of(lattice, sizes, lattice.edges(), np.ones(15))
+    cuts = make_cuts(hierarchy, 4, hierarchy.cut(4), lattice.edges(), graph)
     for count in range(2, 17):
         cut, coarser = cuts[count], cuts[count - 1]
         colors = cut.colors[cut.clusters]
@@ -62,6 +62,17 @@ def test_a_split_leaves_the_other_colours_alone_and_neighbours_differ():
         assert ((np.diff(colors) != 0) == (np.diff(cut.clusters) != 0)).all()
         assert cut.clusters[cut.tag_places[:, 0].round().astype(int)].tolist() == cut.tagged.tolist()
         assert set(cut.tagged) == set(range(count))
+
+
+def test_the_maps_own_cut_keeps_the_maps_own_numbers():
+    lattice = Lattice((1, 4))
+    hierarchy = Hierarchy(np.arange(4), np.array([4, 3, 2, 1]), np.arange(6).reshape(3, 2), np.arange(3.0))
+    graph = DrawnGraph.of(lattice, hierarchy.sizes, lattice.edges(), np.ones(3))
+    by_size, renumbered = (
+        make_cuts(hierarchy, 3, np.array(own), lattice.edges(), graph)[3] for own in ([0, 0, 1, 2], [2, 2, 0, 1])
+    )
+    assert renumbered.clusters.tolist() == [2, 2, 0, 1]
+    assert renumbered.colors[renumbered.clusters].tolist() == by_size.colors[by_size.clusters].tolist()
 
 
 # Machado, Oliveira and Fernandes (2009), at full severity, in linear RGB.

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from sklearn.datasets import load_digits
 
-from fedsom import Atlas, FedsomError
+from fedsom import Atlas, FedsomError, read_table
 from fedsom.cli import main
 
 LABELS = ["$x^$", "_hidden", "</script>\x1b[2J"]
@@ -128,6 +128,20 @@ def test_mistakes_are_named(atlas, kind, options, words):
     with pytest.raises(FedsomError, match=words):
         atlas.plot(kind, **options)
     assert not pyplot.get_fignums()
+
+
+def test_a_dropped_column_is_said_to_be_dropped(frame):
+    atlas = Atlas(shape=(3, 3)).fit(read_table(frame, label="$y_$", drop="b"))
+    with pytest.raises(FedsomError, match="The fit left 'b' out"):
+        atlas.plot("column", column="b")
+
+
+def test_an_item_of_a_set_is_drawn_as_its_share_of_each_node(frame):
+    imports = [["socket", "open"] if size > 8 else ["open", "read", "write"] for size in frame["$a_$"]]
+    atlas = Atlas(shape=(3, 3)).fit(frame.assign(imports=imports), y="$y_$")
+    shares = (frame["$a_$"] > 8).groupby(atlas.nodes_).mean().reindex(range(9))
+    drawn = atlas.plot("column", column="imports has socket").collections[0].get_array()
+    np.testing.assert_allclose(drawn.filled(np.nan), shares, atol=1e-6)
 
 
 def test_a_map_without_rows_draws_all_but_paths(frame):

@@ -1,39 +1,26 @@
 """What a page holds, read back from its bytes."""
 
-import base64
-import itertools
-import json
-import re
 import subprocess
 import sys
-import zlib
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 
 from fedsom import Atlas, FedsomError, glue, load, read_table
+from fedsom.viz import explanations, route_graph, row_lists
 from fedsom.viz import report as reporting
-from fedsom.viz import row_lists as listings
+from fedsom.viz.new_rows import new_rows_layer
+from fedsom.viz.sampling import equal_quota
 
 
-def payload(page):
-    return zlib.decompress(base64.b64decode(re.search(r'id="data"[^>]*>([^<]*)<', page.html)[1]))
-
-
-def content(page):
-    raw = payload(page)
-    start = 8 + int.from_bytes(raw[:8], "little")
-
-    def revived(value):
-        if "$array" in value:
-            kind, offset, shape = value["$array"]
-            return np.frombuffer(raw, kind, int(np.prod(shape)), start + offset).reshape(shape)
-        return value
-
-    return json.loads(raw[8:start], object_hook=revived)
+@pytest.fixture(autouse=True)
+def few_other_cuts(monkeypatch):
+    monkeypatch.setattr(explanations, "WORK_FOR_OTHER_CUTS", 0)
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +45,8 @@ def atlas(frame):
     return Atlas(shape=(5, 5)).fit(frame, y="family", ids="sha")
 
 
-def test_columns_are_summed_up_by_node_in_their_own_units(atlas, frame):
-    columns = {column["name"]: column for column in content(atlas.report())["columns"]["columns"]}
+def test_columns_are_summed_up_by_node_in_their_own_units(atlas, frame, unpack):
+    columns = {column["name"]: column for column in unpack(atlas.report())["columns"]["columns"]}
     distinct = frame.assign(node=atlas.nodes_).drop_duplicates(["size", "entropy", "section SECRET", "packer"])
     by_node = distinct.groupby("node")
     for name in ("size", "entropy"):
@@ -75,97 +62,109 @@ def test_columns_are_summed_up_by_node_in_their_own_units(atlas, frame):
     )
 
 
-@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
-def test_the_table_of_paths_equals_the_command_even_among_ties(layout):
-    rng = np.random.default_rng(0)
-    rows = (rng.random((500, 9)) < 0.25).astype(np.float32)
-    atlas = Atlas(encoder=None, shape=(4, 5)).fit(layout(rows), y=rng.integers(3, size=500))
-    page = content(atlas.report())
-    routes, ids = page["routes"], page["members"]["ids"]
-    for first, last in itertools.permutations(range(0, len(routes["nodes"]), 2), 2):
-        places = [last]
-        while places[0] != first:
-            places.insert(0, routes["before"][first, places[0]])
-        listed = [routes["ends"][first], *routes["stops"][places[1:-1]], routes["ends"][last]]
-        steps = atlas.path(*(f"node:{routes['nodes'][end]}" for end in (first, last))).steps
-        assert ids[listed].tolist() == [step.id for step in steps]
+def test_every_id_is_listed_with_its_node_and_its_annotations(frame, unpack):
+    with_paths = frame[:400].assign(path=[f"C:\\in\\\N{SNOWMAN}{number}.exe" for number in range(400)])
+    atlas = Atlas(shape=(5, 5)).fit(with_paths, y="family", ids="sha")
+    members = unpack(atlas.report())["members"]
+    paths = dict(members["cells"])["path"]
+    listed = zip(members["ids"], members["nodes"], np.array(paths["levels"])[paths["codes"]], strict=True)
+    assert set(listed) == set(zip(with_paths["sha"], atlas.nodes_, with_paths["path"], strict=True))
 
 
-def test_a_capped_page_says_so_and_still_counts_every_row(atlas, frame, monkeypatch):
-    for module, name, value in (
-        *((listings, "LISTED_BYTES", 3000), (listings, "LISTED_NEW_BYTES", 3000), (listings, "ALL_PAIRS", 6)),
-        *((reporting, "MAX_COLUMNS", 2), (reporting, "MAX_CELLS", 300)),
-    ):
-        monkeypatch.setattr(module, name, value)
-    page = content(atlas.report(new=frame))
-    notes, listed = " ".join(page["notes"]), page["members"]["nodes"]
-    assert page["ground"]["counts"].tolist() == np.bincount(atlas.nodes_, minlength=25).tolist()
-    assert {mix["counts"]["values"].sum() for mix in (page["labels"], page["arrivals"]["verdicts"])} == {len(frame)}
+def test_there_is_room_for_300_000_hashes():
+    assert row_lists.rows_within_limit(64 * 300_000, 300_000) >= 300_000
+
+
+def test_a_capped_page_says_so_and_still_counts_every_row(atlas, frame, monkeypatch, caplog, unpack):
+    monkeypatch.setattr(row_lists, "MAX_ID_BYTES", 23 * 80)
+    monkeypatch.setattr(route_graph, "MAX_ROUTED_NODES", 6)
+    monkeypatch.setattr(reporting, "MAX_COLUMNS", 2)
+    monkeypatch.setattr(reporting, "MAX_CELLS", 300)
+    new = frame.assign(entropy=np.where(frame.index % 7, frame["entropy"], 50 + frame.index))
+    page = unpack(atlas.report(new=new))
+    listed = page["members"]["nodes"]
+    assert page["graph"]["counts"].tolist() == np.bincount(atlas.nodes_, minlength=25).tolist()
+    assert {mix["counts"]["values"].sum() for mix in (page["labels"], page["new_rows"]["verdicts"])} == {len(frame)}
     assert len(listed) < 100
     assert set(listed) == set(atlas.nodes_)
-    for words in (f"have {len(listed)} of them", "6 fullest nodes", "it has 2", "summarised from", "all 420 new rows"):
-        assert words in notes
+    assert set(page["new_rows"]["listing"]["ids"]) > set(frame["sha"][::7])
+    for words in (
+        f"lists {len(listed)} of the map's 420",
+        "too large for the page to find paths",
+        "of the 420 new rows",
+    ):
+        assert words in " ".join(page["notes"])
+        assert words in caplog.text
+    assert all(words in " ".join(page["notes"]) for words in ("colour by 2", "are estimates"))
 
 
-def test_a_map_that_kept_only_a_sample_counts_every_row():
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=8), st.integers(0, 200))
+def test_the_equal_quota_is_the_largest_that_fits(sizes, room):
+    fitting = [quota for quota in range(max(sizes) + 1) if np.minimum(sizes, quota).sum() <= room]
+    assert equal_quota(np.array(sizes), room) == max(1, *fitting)
+
+
+def test_a_map_that_kept_only_a_sample_counts_every_row(unpack):
     atlas = load(Path(__file__).parents[1] / "stored/format-1/sites/sampled.fsom")
-    page = content(atlas.report())
+    page = unpack(atlas.report())
     assert len(page["members"]["nodes"]) == 52
-    assert page["ground"]["counts"].sum() == page["labels"]["counts"]["values"].sum() == 240
+    assert page["graph"]["counts"].sum() == page["labels"]["counts"]["values"].sum() == 240
     assert "Counts cover all 240 rows" in " ".join(page["notes"])
-    assert "estimates" in " ".join(content(atlas.report(keep_rows=False))["notes"])
+    assert "estimates" in " ".join(unpack(atlas.report(keep_rows=False))["notes"])
 
 
-def test_a_wide_table_keeps_the_columns_that_tell_clusters_apart(monkeypatch):
+def test_a_wide_table_keeps_the_columns_that_tell_clusters_apart(monkeypatch, unpack):
     monkeypatch.setattr(reporting, "MAX_COLUMNS", 12)
     rows = np.random.default_rng(0).random((300, 600)) < 0.02
     rows[:150, 400:404] = rows[270:, 590:598] = True
     atlas = Atlas(shape=(4, 4), n_clusters=3).fit(sparse.csr_array(rows.astype(np.float32)))
-    names = {int(column["name"]) for column in content(atlas.report())["columns"]["columns"]}
+    names = {int(column["name"]) for column in unpack(atlas.report())["columns"]["columns"]}
     assert len(names) == 12
     assert names >= {400, 401, 402, 403}
     assert names & set(range(590, 598))
 
 
-def test_a_page_without_rows_holds_no_id_and_nothing_rare(atlas, frame):
-    assert all(word in payload(atlas.report()) for word in (b"SECRET-", b"SECRET p", b"SECRET f", b"section SECRET"))
+def test_a_page_without_rows_holds_no_id_and_nothing_rare(atlas, frame, unpack):
+    assert all(
+        word in unpack(atlas.report(), raw=True) for word in (b"SECRET-", b"SECRET p", b"SECRET f", b"section SECRET")
+    )
     shared = atlas.report(keep_rows=False)
-    page = content(shared)
-    assert b"SECRET" not in payload(shared)
+    page = unpack(shared)
+    assert b"SECRET" not in unpack(shared, raw=True)
     assert page["members"] is page["routes"] is None
-    assert (page["privacy"], sorted(page["labels"]["levels"])) == ("No rows", [*"abc"])
-    counts = page["ground"]["counts"]
+    assert (page["badge"], sorted(page["labels"]["levels"])) == ("No rows", [*"abc"])
+    counts = page["graph"]["counts"]
     assert counts.sum() == len(frame)
     assert counts[counts > 0].min() >= 5
     size = next(column for column in page["columns"]["columns"] if column["name"] == "size")
-    assert size["values"].max() < 10 * frame["size"].drop_duplicates().nlargest(2).iloc[1]
-    stricter = content(atlas.report(keep_rows=False, min_count=40))["ground"]["counts"]
+    assert size["highs"].max() < 10 * frame["size"].drop_duplicates().nlargest(2).iloc[1]
+    stricter = unpack(atlas.report(keep_rows=False, min_count=40))["graph"]["counts"]
     assert stricter[stricter > 0].min() >= 40
 
 
-def test_a_site_with_too_few_rows_is_not_named(frame):
+def test_a_site_with_too_few_rows_is_not_named(frame, unpack):
     sites = np.where(np.arange(len(frame)) < 3, "SECRET site", np.where(np.arange(len(frame)) % 2, "north", "south"))
     page = Atlas(shape=(4, 4)).fit(frame, y="family", ids="sha", sites=sites).report(keep_rows=False)
-    assert b"SECRET" not in payload(page)
-    assert sorted(content(page)["mixes"][0]["levels"]) == ["north", "south"]
-    assert content(page)["ground"]["counts"].sum() == 417
-    assert "too few rows are left out" in " ".join(content(page)["notes"])
+    assert b"SECRET" not in unpack(page, raw=True)
+    assert sorted(unpack(page)["mixes"][0]["levels"]) == ["north", "south"]
+    assert unpack(page)["graph"]["counts"].sum() == 417
+    assert "too few rows are left out" in " ".join(unpack(page)["notes"])
 
 
-def test_rows_added_to_a_shared_map_stay_off_its_page(frame):
+def test_rows_added_to_a_shared_map_stay_off_its_page(frame, unpack):
     shared = Atlas(shape=(4, 4), keep_rows=False).fit(frame.drop(columns="family"), ids="sha")
     before = shared.report()
-    assert content(before)["privacy"] == "No rows"
-    assert content(shared.report(new=frame[:9]))["privacy"] == "Holds new rows"
+    assert unpack(before)["badge"] == "No rows"
+    assert unpack(shared.report(new=frame[:9]))["badge"] == "Holds new rows"
     shared.add(frame, y="family", ids="sha")
-    assert content(shared.report())["privacy"] == "Holds rows"
+    assert unpack(shared.report())["badge"] == "Holds rows"
     assert shared.report(keep_rows=False).html == before.html
 
 
-def test_what_cannot_be_shared_is_refused(atlas, frame):
+def test_what_cannot_be_shared_is_refused(atlas, frame, unpack):
     shared = Atlas(shape=(4, 4), keep_rows=False).fit(frame, y="family", ids="sha")
     glued = glue([shared, Atlas(shape=(3, 3), like=shared).fit(frame[:30], y="family", ids="sha")])
-    assert b"SECRET f" in payload(glued.report())
+    assert b"SECRET f" in unpack(glued.report(), raw=True)
     for source, options, words in (
         (atlas, {"keep_rows": False, "new": frame}, "cannot show new rows"),
         (atlas, {"min_count": 9}, "for a page without rows"),
@@ -177,7 +176,8 @@ def test_what_cannot_be_shared_is_refused(atlas, frame):
             source.report(**options)
 
 
-def test_the_command_imports_no_heavy_library(atlas, tmp_path):
+def test_the_command_imports_no_heavy_library(atlas, tmp_path, monkeypatch):
+    monkeypatch.undo()
     atlas.save(tmp_path / "map.fsom")
     script = (
         "import sys; from fedsom.cli import main\n"
@@ -193,7 +193,7 @@ def test_filtered_new_rows_keep_their_own_images():
     pixels = pd.DataFrame(np.random.default_rng(0).integers(256, size=(80, 16))).add_prefix("p")
     atlas, new = Atlas("none", image_shape=(4, 4)).fit(pixels[:60]), pixels[60:].assign(week=[1, 2] * 10)
     filtered, alone = (
-        listings.arrivals_of(atlas.state_, table).pictures
+        new_rows_layer(atlas.state_, table).listing.pictures
         for table in (read_table(new, where={"week": 2}), read_table(new[new.week == 2]))
     )
     np.testing.assert_equal(vars(filtered), vars(alone))

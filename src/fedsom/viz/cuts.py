@@ -1,83 +1,116 @@
 """The clusters at each count: their colours, and where to write their numbers."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from fedsom.base.matrices import Array
+from fedsom.base.matrices import Floats, Indices, Mask
 from fedsom.clustering.hierarchy import Hierarchy
-from fedsom.som.lattice import Lattice
+from fedsom.viz.layout import MapLayout
 from fedsom.viz.palette import COLORS
-from fedsom.viz.scene import Ground
+from fedsom.viz.scene import DrawnGraph
 
-_EVERY_CUT_UP_TO, _MAX_TAGS, _SMALLEST_PATCH = 60, 60, 4
+EVERY_CUT_UP_TO = 60  # beyond it, one more cluster is hardly seen
+_N_FINER_CUTS = 12
+_MAX_TAGS = 60  # more would hide the map
+_MIN_TAGGED_PATCH = 4  # occupied nodes, for a patch that is not its cluster's fullest
+_OUTER_CORNER_INSET = 0.6  # a tag on a border is drawn in, so that it lies within its own cluster
+_OUTER_CORNER_COST = 100  # in cells from the patch's middle: any inner corner is better
+_BORDER_SIDE_COST = 2
 
 
 @dataclass(frozen=True)
 class Cut:
-    clusters: Array  # (nodes,)
-    colors: Array  # (clusters,) positions in the palette
-    tagged: Array  # (tags,) the cluster that each tag names
-    tag_places: Array  # (tags, 2)
+    clusters: Indices  # (nodes,)
+    colors: Indices  # (clusters,) positions in the palette
+    stabilities: Floats | None  # (clusters,) a map of format 1 has none
+    tagged: Indices  # (tags,) the cluster that each tag names
+    tag_places: Floats  # (tags, 2)
 
 
-def cuts_of(hierarchy: Hierarchy, n_clusters: int, lattice: Lattice, ground: Ground) -> dict[int, Cut]:
-    """Every coarse cut, ever fewer of the fine ones, and the one asked for."""
+def make_cuts(
+    hierarchy: Hierarchy, own_count: int, own_clusters: Indices, edges: Indices, graph: DrawnGraph
+) -> dict[int, Cut]:
+    """The cuts that a slider offers, by their count. The map's own cut has the map's own numbers."""
+    cuts = {}
+    both_ways = np.vstack([edges, edges[:, ::-1]])
+    coarser = np.zeros(len(own_clusters), int)
+    node_colors = np.zeros(len(own_clusters), int)
+    for count in _offered_counts(hierarchy, own_count):
+        by_size = hierarchy.cut(count)
+        node_colors = _inherit_colors(by_size, coarser, node_colors, both_ways)
+        coarser = by_size
+        clusters = own_clusters if count == own_count else by_size
+        colors = np.zeros(count, int)  # `remove` can leave a cluster without a node
+        colors[clusters] = node_colors
+        cuts[count] = Cut(clusters, colors, hierarchy.stability(clusters), *_place_tags(graph, clusters))
+    return cuts
+
+
+def _offered_counts(hierarchy: Hierarchy, own_count: int) -> list[int]:
+    """Every coarse cut, ever fewer of the fine ones, the map's own, and those that the data support."""
     n_leaves = len(hierarchy.sizes)
-    sparser = np.geomspace(_EVERY_CUT_UP_TO, max(n_leaves, _EVERY_CUT_UP_TO), 12).round().astype(int).tolist()
-    counts = sorted({min(count, n_leaves) for count in (*range(1, _EVERY_CUT_UP_TO), *sparser, n_clusters)})
-    cuts = [hierarchy.cut(count) for count in counts]
-    return {
-        count: Cut(clusters, colors, *_tags(ground, clusters))
-        for count, clusters, colors in zip(counts, cuts, _colors(cuts, lattice.edges()), strict=True)
-    }
+    finer = np.geomspace(EVERY_CUT_UP_TO, max(n_leaves, EVERY_CUT_UP_TO), _N_FINER_CUTS).round().astype(int).tolist()
+    counts = {*range(1, EVERY_CUT_UP_TO), *finer, own_count}
+    if (choice := hierarchy.choice) is not None:
+        counts |= {choice.count, choice.rival or choice.count}
+    return sorted({min(count, n_leaves) for count in counts})
 
 
-def _colors(cuts: Iterable[Array], edges: Array) -> list[Array]:
-    """For ever finer cuts, each cluster's position in `COLORS`. Clusters must be numbered from the largest.
+def _inherit_colors(by_size: Indices, coarser: Indices, coarser_colors: Indices, directed_edges: Indices) -> Indices:
+    """Each node's position in `COLORS` at a cut, from its cluster and its colour at a coarser one.
 
     When a cluster splits, its largest part keeps the colour. The others take the rarest that no neighbour has.
     """
-    colors, inherited = [], None
-    for clusters in cuts:
-        first_nodes = np.unique(clusters, return_index=True)[1]
-        own = np.full(len(first_nodes), -1)
-        if inherited is not None:
-            coarser, its_colors = inherited
-            parents, heirs = np.unique(coarser[first_nodes], return_index=True)
-            own[heirs] = its_colors[parents]
-        pairs = clusters[np.vstack([edges, edges[:, ::-1]])]
-        for cluster in np.flatnonzero(own < 0):
-            beside = np.bincount(own[pairs[pairs[:, 0] == cluster, 1]] + 1, minlength=len(COLORS) + 1)[1:]
-            own[cluster] = np.lexsort((np.bincount(own + 1, minlength=len(COLORS) + 1)[1:], beside))[0]
-        colors.append(own)
-        inherited = clusters, own
-    return colors
+    _, first_nodes, clusters = np.unique(by_size, return_index=True, return_inverse=True)
+    _, heirs = np.unique(coarser[first_nodes], return_index=True)
+    colors = np.full(len(first_nodes), -1)
+    colors[heirs] = coarser_colors[first_nodes[heirs]]
+    touching = clusters[directed_edges]
+    for cluster in np.flatnonzero(colors < 0):
+        neighbours = touching[touching[:, 0] == cluster, 1]
+        colors[cluster] = np.lexsort((_color_counts(colors), _color_counts(colors[neighbours])))[0]
+    return np.asarray(colors[clusters])
 
 
-def _tags(ground: Ground, clusters: Array) -> tuple[Array, Array]:
-    """A tag in each cluster's fullest patch, and in its other sizeable ones: on a corner, where it hides no node."""
-    layout = ground.layout
+def _color_counts(colors: Indices) -> Indices:
+    return np.bincount(colors[colors >= 0], minlength=len(COLORS))
+
+
+def _place_tags(graph: DrawnGraph, clusters: Indices) -> tuple[Indices, Floats]:
+    """A tag in each cluster's fullest patch, and in its other sizeable ones. Gives their clusters and places."""
     if clusters.max() >= _MAX_TAGS:
         return np.zeros(0, int), np.zeros((0, 2))
-    is_own = (layout.across >= 0) & (clusters[layout.across] == clusters[:, None])
-    links = sparse.csr_array(
-        (np.ones(is_own.sum()), (is_own.nonzero()[0], layout.across[is_own])), (len(clusters),) * 2
-    )
-    patch = csgraph.connected_components(links, directed=False)[1]
-    middles = np.column_stack([np.bincount(patch, along) for along in layout.centres.T]) / np.bincount(patch)[:, None]
+    across = graph.layout.across
+    faces_own = (across >= 0) & (clusters[across] == clusters[:, None])
+    nodes, sides = faces_own.nonzero()
+    links = sparse.csr_array((np.ones(len(nodes)), (nodes, across[nodes, sides])), (len(clusters), len(clusters)))
+    _, patch_of = csgraph.connected_components(links, directed=False)
+    patch_nodes, places = _best_corners(graph.layout, patch_of, faces_own)
+    patch_clusters = clusters[patch_nodes]
 
-    inner = is_own & np.roll(is_own, 1, axis=1)  # corners between two sides that face the node's own cluster
-    places = layout.centres[:, None] + layout.corners * np.where(inner, 1, 0.6)[..., None]
-    costs = np.linalg.norm(places - middles[patch, None], axis=2) + 100 * ~inner + 2 * (~is_own).sum(axis=1)[:, None]
-    order = np.lexsort((costs.min(axis=1), patch))
-    nodes = order[np.unique(patch[order], return_index=True)[1]]
+    by_rows = np.argsort(-np.bincount(patch_of, graph.counts), kind="stable")
+    _, first_of_cluster = np.unique(patch_clusters[by_rows], return_index=True)
+    fullest = by_rows[first_of_cluster]
+    n_occupied = np.bincount(patch_of, graph.counts > 0)
+    sizeable = by_rows[(n_occupied[by_rows] >= _MIN_TAGGED_PATCH) & ~np.isin(by_rows, fullest)]
+    tagged = np.append(fullest, sizeable)[:_MAX_TAGS]
+    return patch_clusters[tagged], places[tagged]
 
-    by_rows = np.argsort(-np.bincount(patch, ground.counts), kind="stable")
-    fullest = by_rows[np.unique(clusters[nodes[by_rows]], return_index=True)[1]]
-    sizeable = by_rows[np.bincount(patch, ground.counts > 0)[by_rows] >= _SMALLEST_PATCH]
-    nodes = nodes[np.append(fullest, sizeable[~np.isin(sizeable, fullest)])[:_MAX_TAGS]]
-    return clusters[nodes], places[nodes, costs[nodes].argmin(axis=1)]
+
+def _best_corners(layout: MapLayout, patch_of: Indices, faces_own: Mask) -> tuple[Indices, Floats]:
+    """For each patch, a node and the place of one of its corners: near the middle, where a tag hides no node."""
+    sums = np.column_stack([np.bincount(patch_of, along) for along in layout.centres.T])
+    middles = sums / np.bincount(patch_of)[:, None]
+    is_inner = faces_own & np.roll(faces_own, 1, axis=1)  # corners between two sides that face the node's own cluster
+    reach = np.where(is_inner, 1, _OUTER_CORNER_INSET)
+    places = layout.centres[:, None] + layout.corners * reach[..., None]
+    costs = np.linalg.norm(places - middles[patch_of, None], axis=2)
+    costs += np.where(is_inner, 0, _OUTER_CORNER_COST)
+    costs += _BORDER_SIDE_COST * np.count_nonzero(~faces_own, axis=1)[:, None]
+    order = np.lexsort((costs.min(axis=1), patch_of))
+    _, first_of_patch = np.unique(patch_of[order], return_index=True)
+    nodes = order[first_of_patch]
+    return nodes, places[nodes, costs[nodes].argmin(axis=1)]

@@ -2,14 +2,21 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from fedsom.base.matrices import Array
+from fedsom.base.matrices import Floats, Indices, Mask
 from fedsom.som.lattice import Lattice
 
-_GAP = (1.0, 1.6)  # between panels, across and down; a caption fits in the second
-_LONGEST_LINE = 24
+_GAP_ACROSS = 1.0  # between panels
+_GAP_DOWN = 1.6  # a caption fits in it
+_MARGIN = 0.2  # around the cells, for their outlines
+_CAPTIONED_MARGIN = 1.0  # above the first panel
+_CAPTION_LIFT = 0.75  # above the centres of a panel's first row
+_LONGEST_LINE = 24  # nodes; a longer one would shrink them to dots
+_FOLDED_ASPECT = 5  # nodes along a folded line for each line, which gives a landscape picture
+_TOLERANCE = 1e-6  # hexagonal centres are not exact
 
 
 @dataclass(frozen=True)
@@ -20,71 +27,92 @@ class Caption:
 
 
 @dataclass(frozen=True)
-class Layout:
+class MapLayout:
     """Neighbours in one panel are 1 apart, and y points down."""
 
-    centres: Array  # (nodes, 2)
-    corners: Array  # (sides, 2) of a cell, from its centre; side i runs from corner i to the next
-    across: Array  # (nodes, sides) the node that is drawn beyond each side, or -1
+    centres: Floats  # (nodes, 2)
+    corners: Floats  # (sides, 2) of a cell, from its centre; side i runs from corner i to the next
+    across: Indices  # (nodes, sides) the node that is drawn beyond each side, or -1
     captions: tuple[Caption, ...]
     box: tuple[float, float, float, float]  # left, top, width, height
 
-    def touching(self, edges: Array) -> Array:
+    def touching(self, edges: Indices) -> Mask:
         """Which of these pairs of nodes are drawn side by side."""
         return np.asarray((self.across[edges[:, 0]] == edges[:, 1:]).any(axis=1))
 
-    def cells(self) -> Array:
+    def cells(self) -> Floats:
         """Each node's polygon, (nodes, sides, 2)."""
         return np.asarray(self.centres[:, None] + self.corners)
 
-    def outlines(self, groups: Array) -> Array:
+    def outlines(self, groups: Indices) -> Floats:
         """The sides that part two groups or lie on the rim, each once, as (sides, 2 ends, 2)."""
-        parted = (groups[self.across] != groups[:, None]) & (self.across > np.arange(len(groups))[:, None])
-        nodes, sides = np.nonzero(parted | (self.across < 0))
-        return np.asarray(self.cells()[nodes[:, None], np.add.outer(sides, [0, 1]) % len(self.corners)])
+        parts_groups = groups[self.across] != groups[:, None]
+        is_first_of_pair = self.across > np.arange(len(groups))[:, None]
+        nodes, sides = np.nonzero((parts_groups & is_first_of_pair) | (self.across < 0))
+        end_corners = np.add.outer(sides, [0, 1]) % len(self.corners)
+        return np.asarray(self.cells()[nodes[:, None], end_corners])
 
 
-def lay_out(lattice: Lattice) -> Layout:
+class _Panels(NamedTuple):
+    n_rows: int  # of nodes in each panel
+    n_columns: int
+    names: list[str]
+    per_line: int  # panels side by side
+
+
+def lay_out(lattice: Lattice) -> MapLayout:
+    """Where each node is drawn."""
     if lattice.hexagonal:
         turns = np.pi / 6 + np.arange(6) * np.pi / 3
         corners = np.column_stack([np.cos(turns), np.sin(turns)]) / math.sqrt(3)
-        centres, captions = lattice.positions[:, ::-1], list[Caption]()
+        centres = lattice.positions[:, ::-1]
+        captions: tuple[Caption, ...] = ()
     else:
         corners = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
-        centres, captions = _panels(lattice)
-    low = centres.min(axis=0) + corners.min(axis=0) - [0.2, 1.0 if captions else 0.2]
-    size = centres.max(axis=0) + corners.max(axis=0) + 0.2 - low
-    return Layout(
-        centres, corners, _across(lattice, centres, corners), tuple(captions), (*low.tolist(), *size.tolist())
-    )
+        sides = [side for side in lattice.shape if side > 1]
+        panels = _folded_line(lattice.size) if len(sides) < 2 else _slices(sides)
+        centres, captions = _place_panels(panels, lattice.size)
+    top_margin = _CAPTIONED_MARGIN if captions else _MARGIN
+    top_left = centres.min(axis=0) + corners.min(axis=0) - [_MARGIN, top_margin]
+    size = centres.max(axis=0) + corners.max(axis=0) + _MARGIN - top_left
+    box = (*top_left.tolist(), *size.tolist())
+    return MapLayout(centres, corners, _nodes_across(lattice, centres, corners), captions, box)
 
 
-def _panels(lattice: Lattice) -> tuple[Array, list[Caption]]:
+def _folded_line(n_nodes: int) -> _Panels:
+    n_lines = 1 if n_nodes <= _LONGEST_LINE else round(math.sqrt(n_nodes / _FOLDED_ASPECT))
+    length = math.ceil(n_nodes / n_lines)
+    names = [f"nodes {first} to {min(first + length, n_nodes) - 1}" for first in range(0, n_nodes, length)]
+    return _Panels(1, length, names, per_line=1)
+
+
+def _slices(sides: list[int]) -> _Panels:
     """The last two axes span a panel. With four axes or more, the one before them runs across the page."""
-    shape = [side for side in lattice.shape if side > 1]
-    if len(shape) < 2:
-        rows, columns = 1, lattice.size
-        if columns > _LONGEST_LINE:
-            columns = math.ceil(columns / round(math.sqrt(columns / 5)))
-        names = [f"nodes {n} to {min(n + columns, lattice.size) - 1}" for n in range(0, lattice.size, columns)]
-        per_line = 1
-    else:
-        rows, columns = shape[-2:]
-        names = [f"slice {','.join(map(str, index))}" for index in np.ndindex(*shape[:-2])]
-        balanced = math.ceil(math.sqrt(len(names) * (rows + _GAP[1]) / (columns + _GAP[0])))
-        per_line = shape[-3] if len(shape) > 3 else balanced
-    line, place = np.divmod(np.arange(len(names)), per_line)
-    origins = np.column_stack([place * (columns + _GAP[0]), line * (rows + _GAP[1])])
-    panel, within = np.divmod(np.arange(lattice.size), rows * columns)
-    captions = [Caption(name, x - 0.5, y - 0.75) for name, (x, y) in zip(names, origins.tolist(), strict=True)]
-    return origins[panel] + np.column_stack(np.divmod(within, columns))[:, ::-1], captions * (len(names) > 1)
+    n_rows, n_columns = sides[-2:]
+    names = [f"slice {','.join(map(str, index))}" for index in np.ndindex(*sides[:-2])]
+    squarest = math.ceil(math.sqrt(len(names) * (n_rows + _GAP_DOWN) / (n_columns + _GAP_ACROSS)))
+    return _Panels(n_rows, n_columns, names, per_line=sides[-3] if len(sides) > 3 else squarest)
 
 
-def _across(lattice: Lattice, centres: Array, corners: Array) -> Array:
+def _place_panels(panels: _Panels, n_nodes: int) -> tuple[Floats, tuple[Caption, ...]]:
+    """Each node's centre, and a caption for each panel if there are several."""
+    line, place = np.divmod(np.arange(len(panels.names)), panels.per_line)
+    origins = np.column_stack([place * (panels.n_columns + _GAP_ACROSS), line * (panels.n_rows + _GAP_DOWN)])
+    panel, position = np.divmod(np.arange(n_nodes), panels.n_rows * panels.n_columns)
+    row, column = np.divmod(position, panels.n_columns)
+    centres = origins[panel] + np.column_stack([column, row])
+    if len(panels.names) == 1:
+        return centres, ()
+    named_origins = zip(panels.names, origins.tolist(), strict=True)
+    return centres, tuple(Caption(name, x - 0.5, y - _CAPTION_LIFT) for name, (x, y) in named_origins)
+
+
+def _nodes_across(lattice: Lattice, centres: Floats, corners: Floats) -> Indices:
     edges = lattice.edges()
-    start, end = np.vstack([edges, edges[:, ::-1]]).T
+    starts, ends = np.vstack([edges, edges[:, ::-1]]).T
+    offsets = centres[ends] - centres[starts]
     across = np.full((lattice.size, len(corners)), -1)
     for side, step in enumerate(corners + np.roll(corners, -1, axis=0)):
-        beyond = np.abs(centres[end] - centres[start] - step).max(axis=1, initial=0) < 1e-6
-        across[start[beyond], side] = end[beyond]
+        is_beyond = np.abs(offsets - step).max(axis=1, initial=0) < _TOLERANCE
+        across[starts[is_beyond], side] = ends[is_beyond]
     return across

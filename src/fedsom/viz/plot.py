@@ -9,21 +9,28 @@ from matplotlib.axes import Axes
 
 from fedsom.base.display import printable
 from fedsom.base.errors import FedsomError, check_choice, check_count, listing, suggestion
-from fedsom.base.matrices import stack
+from fedsom.base.matrices import Floats, stack
 from fedsom.model.state import AtlasState
 from fedsom.query.path import describe_path, rows_around
 from fedsom.query.select import find_label
 from fedsom.query.stops import Stop, find_stops
 from fedsom.tables.schema import Schema
-from fedsom.viz.cuts import Cut, cuts_of
-from fedsom.viz.distributions import Sample, column_starts, summarise
+from fedsom.viz.column_choice import drawable_columns
+from fedsom.viz.cuts import Cut
+from fedsom.viz.distributions import summarise
 from fedsom.viz.figures import charts, images, maps
-from fedsom.viz.figures.maps import Paint
 from fedsom.viz.figures.mpl_utils import SOFT, level_color
-from fedsom.viz.scene import Ground, Mix, Numbers
-from fedsom.viz.view_data import category_mix, ground_of, label_mix, naming_mixes, node_images, pixels_of
+from fedsom.viz.figures.paint import Paint
+from fedsom.viz.pixels import node_images, pixels_of
+from fedsom.viz.sampling import NodeSample
+from fedsom.viz.scene import Distributions, DrawnGraph, Mix, NumberDistribution
+from fedsom.viz.view_data import category_mix, cuts_of, graph_of, label_mix, naming_mixes
 
-_SAMPLED_ROWS, _MOSAIC_SIDE, _STRIP_SIDE = 500_000, 64, 512
+_SAMPLED_ROWS = 500_000  # some hundreds for each node of a large map
+_MOSAIC_SIDE = 64  # pixels
+_STRIP_SIDE = 512
+_MAX_PANELS = 30
+_PATH_OPTIONS = ("start", "end", "cost", "power", "sparse_cost")
 
 
 def plot(state: AtlasState, kind: str = "map", *, ax: Axes | None = None, **options: Any) -> Axes:
@@ -45,95 +52,94 @@ def plot(state: AtlasState, kind: str = "map", *, ax: Axes | None = None, **opti
     are as for `Atlas.path`, whose `cost`, `power` and `sparse_cost` may be given too.
     """
     check_choice("The kind of figure", kind, KINDS)
-    known = list(inspect.signature(KINDS[kind]).parameters)[2:]
-    known = [*known[:-1], "start", "end", "cost", "power", "sparse_cost"] if "route" in known else known
+    known = _option_names(KINDS[kind])
     if unknown := [name for name in options if name not in known]:
         raise FedsomError(
-            f"The {kind} figure has no option {listing(unknown)}. It takes: {listing(known, 9) or 'none'}."
+            f"The {kind} figure has no option {listing(unknown)}. It takes: {listing(known, len(known)) or 'none'}."
         )
     return KINDS[kind](state, ax, **options)
 
 
 def _map(state: AtlasState, ax: Axes | None, color: str | None = None, only: Any = None) -> Axes:
-    ground, cut = _stage(state)
-    return maps.draw_map(ground, cut, _paint(state, cut, color, only), ax)
+    graph, cut = _graph_and_cut(state)
+    return maps.draw_map(graph, cut, _paint(state, cut, color, only), ax)
 
 
 def _umatrix(state: AtlasState, ax: Axes | None) -> Axes:
-    ground, cut = _stage(state)
-    return maps.draw_values(ground.layout, cut, state.node_map.u_matrix().ravel(), "distance to neighbours", False, ax)
+    return _draw_values(state, ax, state.node_map.u_matrix().ravel(), "distance to neighbours")
 
 
 def _density(state: AtlasState, ax: Axes | None) -> Axes:
-    ground, cut = _stage(state)
-    return maps.draw_values(ground.layout, cut, np.where(ground.counts > 0, ground.counts, np.nan), "rows", True, ax)
+    counts = state.stats.counts
+    return _draw_values(state, ax, np.where(counts > 0, counts, np.nan), "rows", is_logged=True)
 
 
 def _column(state: AtlasState, ax: Axes | None, column: Any = None) -> Axes:
-    schema, name = state.pipeline.schema, str(column)
-    starts = _starts_by_name(schema)
-    texts = [schema.label, *schema.categories, *(mix.name for mix in naming_mixes(state))]
-    if column is None or name not in (*starts, *texts):
-        problem = "Name the column to draw." if column is None else f"The map has no column {name[:80]!r}."
-        raise FedsomError(f"{problem} {suggestion(name, starts)}")
-    if name in texts:
+    schema = state.pipeline.schema
+    first_features = drawable_columns(schema, with_sets=state.prototypes is None)
+    if column is None:
+        raise FedsomError(f"Name the column to draw. {suggestion('', first_features)}")
+    name = str(column)
+    if name in (schema.label, *schema.categories, *(mix.name for mix in naming_mixes(state))):
         return _map(state, ax, name)
-    (ground, cut), sample = _stage(state), Sample.of(state, _SAMPLED_ROWS)
-    spread = summarise(schema, sample, np.array([starts[name]])).columns[0]
-    if isinstance(spread, Numbers):
-        return maps.draw_values(ground.layout, cut, spread.means, f"mean of {name}", spread.is_logged, ax)
-    shares = np.where(sample.sizes > 0, spread.counts[:, 1] / sample.totals, np.nan)
-    return maps.draw_values(ground.layout, cut, shares, f"share where {name}", False, ax)
+    if name in schema.left_out:
+        raise FedsomError(f"The fit left {name[:80]!r} out ({schema.left_out[name]}), so the map has no values of it.")
+    if name not in first_features:
+        raise FedsomError(f"The map has no column {name[:80]!r}. {suggestion(name, first_features)}")
+    sample = NodeSample.of(state, _SAMPLED_ROWS)
+    (distribution,) = summarise(schema, sample, np.array([first_features[name]])).columns
+    if isinstance(distribution, NumberDistribution):
+        return _draw_values(state, ax, distribution.means, f"mean of {name}", distribution.is_logged)
+    shares = np.where(sample.sizes > 0, distribution.counts[:, 1] / sample.totals, np.nan)
+    return _draw_values(state, ax, shares, f"share where {name}")
 
 
 def _hierarchy(state: AtlasState, ax: Axes | None, color: str | None = None, only: Any = None) -> Axes:
-    ground, cut = _stage(state)
-    return charts.draw_hierarchy(state.hierarchy, cut, ground.counts, _paint(state, cut, color, only), ax)
+    graph, cut = _graph_and_cut(state)
+    return charts.draw_hierarchy(state.hierarchy, cut, graph.counts, _paint(state, cut, color, only), ax)
 
 
 def _path(state: AtlasState, ax: Axes | None, color: str | None = None, only: Any = None, **route: Any) -> Axes:
-    (ground, cut), stops = _stage(state), _stops(state, **route)
-    paint, nodes = _paint(state, cut, color, only), np.array([stop.node for stop in stops])
-    by_label = color in (None, "label") and only is None and label_mix(state) is not None
-    return maps.draw_path(
-        ground, cut, paint, nodes, _label_colors(state, stops) if by_label else paint.main_colors(nodes), ax
-    )
+    graph, cut = _graph_and_cut(state)
+    stops = _stops(state, **route)
+    paint = _paint(state, cut, color, only)
+    nodes = np.array([stop.node for stop in stops])
+    is_by_label = color in (None, "label") and only is None and label_mix(state) is not None
+    colors = _label_colors(state, stops) if is_by_label else paint.main_colors(nodes)
+    return maps.draw_path(graph, cut, paint, nodes, colors, ax)
 
 
 def _shifts(state: AtlasState, ax: Axes | None, n_columns: int = 5, **route: Any) -> Axes:
-    check_count("The number of columns", n_columns, high=30)
-    schema, stops = state.pipeline.schema, _stops(state, **route)
-    steps, sizes = describe_path(state, stops, "").steps, dict[str, list[float]]()
-    for number, step in enumerate(steps):
-        for shift in step.shifts:
-            sizes.setdefault(shift.column, [0.0] * len(steps))[number] = shift.size
+    check_count("The number of columns", n_columns, high=_MAX_PANELS)
+    schema = state.pipeline.schema
+    stops = _stops(state, **route)
+    sizes = _shift_sizes(state, stops)
     if not sizes:
         raise FedsomError("No column shifts on this path. Choose two ends that differ.")
-    parts = [rows_around(state, stop) for stop in stops]
-    numbers = np.repeat(np.arange(len(parts)), [part.shape[0] for part in parts])
-    sample, starts = Sample(stack(parts), numbers, np.ones(len(numbers)), np.ones(len(parts))), _starts_by_name(schema)
-    ranked = sorted(sizes, key=lambda name: -sum(sizes[name]))
-    found, chosen = summarise(schema, sample, np.array([starts[name] for name in ranked])), list[int]()
-    for at, alike in enumerate(found.alike):
-        chosen += [at] * (len(chosen) < n_columns and not np.isin(alike, chosen).any())
-    names = [
-        f"{printable(_label(stop), 22)} (node {stop.node})" if _label(stop) else f"node {stop.node}" for stop in stops
-    ]
-    shown = np.array([sizes[ranked[at]] for at in chosen])
-    return charts.draw_shifts([found.columns[at] for at in chosen], names, _label_colors(state, stops), shown, ax)
+    ranked = sorted(sizes, key=lambda name: -sizes[name].sum())
+    first_features = drawable_columns(schema)
+    sample = NodeSample.of_groups([rows_around(state, stop) for stop in stops])
+    found = summarise(schema, sample, np.array([first_features[name] for name in ranked]))
+    chosen = _first_unlike(found, n_columns)
+    columns = [found.columns[at] for at in chosen]
+    chosen_sizes = np.array([sizes[ranked[at]] for at in chosen])
+    return charts.draw_shifts(columns, list(map(_stop_name, stops)), _label_colors(state, stops), chosen_sizes, ax)
 
 
 def _mosaic(state: AtlasState, ax: Axes | None, color: str | None = None, only: Any = None) -> Axes:
-    schema, (ground, cut), (nodes, rows) = _image_schema(state), _stage(state), node_images(state)
+    schema = _image_schema(state)
+    graph, cut = _graph_and_cut(state)
+    nodes, rows = node_images(state)
     pixels = pixels_of(schema, rows, _MOSAIC_SIDE)
-    return images.draw_mosaic(ground.layout, cut, _paint(state, cut, color, only), nodes, pixels, ax)
+    return images.draw_mosaic(graph.layout, cut, _paint(state, cut, color, only), nodes, pixels, ax)
 
 
 def _strip(state: AtlasState, ax: Axes | None, **route: Any) -> Axes:
-    schema, stops = _image_schema(state), _stops(state, **route)
+    schema = _image_schema(state)
+    stops = _stops(state, **route)
     pixels = pixels_of(schema, stack([stop.row for stop in stops]), _STRIP_SIDE)
     places = [f"({', '.join(map(str, state.node_map.lattice.coordinates[stop.node]))})" for stop in stops]
-    return images.draw_strip(pixels, [*map(_label, stops)], places, _label_colors(state, stops), ax)
+    return images.draw_strip(pixels, list(map(_label, stops)), places, _label_colors(state, stops), ax)
 
 
 KINDS: dict[str, Callable[..., Axes]] = {
@@ -149,13 +155,25 @@ KINDS: dict[str, Callable[..., Axes]] = {
 }
 
 
-def _stage(state: AtlasState) -> tuple[Ground, Cut]:
-    ground = ground_of(state)
-    return ground, cuts_of(state.hierarchy, state.n_clusters, state.node_map.lattice, ground)[state.n_clusters]
+def _option_names(draw: Callable[..., Axes]) -> list[str]:
+    """The options of one kind of figure. Its `**route` stands for those of a path."""
+    parameters = list(inspect.signature(draw).parameters)
+    own = [name for name in parameters if name not in ("state", "ax", "route")]
+    return [*own, *_PATH_OPTIONS] if "route" in parameters else own
+
+
+def _graph_and_cut(state: AtlasState) -> tuple[DrawnGraph, Cut]:
+    graph = graph_of(state)
+    return graph, cuts_of(state, graph)[state.n_clusters]
+
+
+def _draw_values(state: AtlasState, ax: Axes | None, values: Floats, title: str, is_logged: bool = False) -> Axes:
+    graph, cut = _graph_and_cut(state)
+    return maps.draw_values(graph.layout, cut, values, title, is_logged, ax)
 
 
 def _paint(state: AtlasState, cut: Cut, color: str | None, only: Any) -> Paint:
-    mix = _mix(state, None if color is None else str(color))
+    mix = label_mix(state) if color is None else _named_mix(state, str(color))
     if mix is not None:
         return Paint.of_mix(mix, None if only is None else find_label(mix.levels, str(only)))
     if only is not None:
@@ -163,43 +181,68 @@ def _paint(state: AtlasState, cut: Cut, color: str | None, only: Any) -> Paint:
     return Paint.of_cut(cut, state.stats.counts)
 
 
-def _mix(state: AtlasState, color: str | None) -> Mix | None:
-    """None stands for the clusters, which are also the default where there are no labels."""
-    schema, labels = state.pipeline.schema, label_mix(state)
+def _named_mix(state: AtlasState, color: str) -> Mix | None:
+    """What to colour by. None stands for the clusters."""
+    schema = state.pipeline.schema
     mixes: dict[str, Mix | None] = {mix.name: mix for mix in naming_mixes(state)}
     if schema.site in mixes:
         mixes["site"] = mixes[schema.site]
-    mixes |= {"cluster": None} | ({} if labels is None else {"label": labels, schema.label or "label": labels})
-    if color is None or color in mixes:
-        return labels if color is None else mixes[color]
+    mixes["cluster"] = None
+    if (labels := label_mix(state)) is not None:
+        mixes["label"] = labels
+        mixes[schema.label or "label"] = labels
+    if color in mixes:
+        return mixes[color]
     if color in schema.categories:
-        return category_mix(state, color)
-    hint = (
-        "Draw a number with the column figure."
-        if color in schema.numbers
-        else suggestion(color, [*mixes, *schema.categories])
-    )
-    raise FedsomError(f"This map cannot be coloured by {color[:80]!r}. {hint}")
+        return category_mix(state, NodeSample.of(state, _SAMPLED_ROWS), color)
+    if color in schema.numbers:
+        advice = "Draw a number with the column figure."
+    elif color in schema.left_out:
+        advice = f"The fit left it out ({schema.left_out[color]})."
+    else:
+        advice = suggestion(color, [*mixes, *schema.categories])
+    raise FedsomError(f"This map cannot be coloured by {color[:80]!r}. {advice}")
 
 
 def _stops(state: AtlasState, start: Any = None, end: Any = None, **costs: Any) -> list[Stop]:
     if start is None or end is None:
         raise FedsomError("This figure needs both ends of a path: start and end, or --from and --to.")
-    return find_stops(state, start, end, **costs)[0]
+    stops, _ = find_stops(state, start, end, **costs)
+    return stops
+
+
+def _shift_sizes(state: AtlasState, stops: list[Stop]) -> dict[str, Floats]:
+    """For each column that shifts, the size of its shift on arriving at each stop; 0 if it is not among the largest."""
+    sizes: dict[str, Floats] = {}
+    for number, step in enumerate(describe_path(state, stops, "").steps):
+        for shift in step.shifts:
+            sizes.setdefault(shift.column, np.zeros(len(stops)))[number] = shift.size
+    return sizes
+
+
+def _first_unlike(found: Distributions, count: int) -> list[int]:
+    """The positions of the first columns that do not say the same as an earlier one."""
+    chosen: list[int] = []
+    for position, alike in enumerate(found.alike):
+        if not np.isin(alike, chosen).any():
+            chosen.append(position)
+    return chosen[:count]
 
 
 def _label(stop: Stop) -> str:
-    return stop.source.metadata.labels.values(np.array([stop.member]))[0] or ""
+    (label,) = stop.source.metadata.labels.values(np.array([stop.member]))
+    return str(label or "")
+
+
+def _stop_name(stop: Stop) -> str:
+    label = _label(stop)
+    return f"{printable(label, 22)} (node {stop.node})" if label else f"node {stop.node}"
 
 
 def _label_colors(state: AtlasState, stops: list[Stop]) -> list[str]:
-    levels = mix.levels if (mix := label_mix(state)) else ()
+    mix = label_mix(state)
+    levels = () if mix is None else mix.levels
     return [level_color(levels.index(label)) if label in levels else SOFT for label in map(_label, stops)]
-
-
-def _starts_by_name(schema: Schema) -> dict[str, int]:
-    features = ((at, schema.features[at]) for at in column_starts(schema).tolist())
-    return {feature.column if feature.kind == "level" else feature.name: at for at, feature in features}
 
 
 def _image_schema(state: AtlasState) -> Schema:

@@ -1,25 +1,32 @@
 """Filling the explorer from an atlas."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-
-import numpy as np
+from itertools import zip_longest
 
 from fedsom.base.errors import FedsomError
 from fedsom.base.files import PathLike, atomic_write
-from fedsom.base.progress import progress
+from fedsom.base.progress import log, progress
+from fedsom.model.reference import ReferenceRows
 from fedsom.model.state import AtlasState
 from fedsom.query.overview import overview
 from fedsom.tables.table import Table
-from fedsom.viz.cuts import cuts_of
-from fedsom.viz.distributions import Sample, column_starts, summarise, telling_columns
+from fedsom.viz import page_notes
+from fedsom.viz.column_choice import choose_columns, drawable_columns
+from fedsom.viz.distributions import summarise
+from fedsom.viz.explanations import explain_clusters
 from fedsom.viz.explorer.page import Content, Page, render
-from fedsom.viz.row_lists import arrivals_of, list_members, member_pictures, routes_of
-from fedsom.viz.scene import Columns, Levels, Listing, NewRowsLayer, Pictures, Routes
-from fedsom.viz.view_data import category_mix, ground_of, label_mix, naming_mixes, node_images, pixels_of
+from fedsom.viz.new_rows import new_rows_layer
+from fedsom.viz.pixels import node_pictures
+from fedsom.viz.route_graph import path_members, route_graph
+from fedsom.viz.row_lists import PICTURE_BYTES, list_members, members_to_list
+from fedsom.viz.sampling import NodeSample
+from fedsom.viz.view_data import category_mix, cuts_of, graph_of, held_counts, label_mix, naming_mixes
 
-MAX_COLUMNS, MAX_NODE_COLUMNS, MAX_CELLS = 250, 150_000, 12_000_000
-_MAX_PIXEL_COLUMNS, _MEAN_IMAGE_SIDE = 64, 32
+MAX_COLUMNS = 250  # about what a menu can offer
+MAX_CELLS = 12_000_000  # of the sample behind them, which are sorted in a few seconds
+_MAX_NODE_COLUMNS = 150_000  # nodes x columns, each a histogram of some 50 bytes
+_MIN_COLUMNS = 8
+_MAX_PIXEL_COLUMNS = 64  # one pixel says little
 
 
 def report(
@@ -35,7 +42,7 @@ def report(
 
     With `keep_rows=False` it holds only what sites would share, under the rule of `min_count` rows (5).
     """
-    notes = list[str]()
+    sharing_notes: list[str] = []
     if not keep_rows:
         from fedsom.federation.withholding import without_rows
 
@@ -43,108 +50,81 @@ def report(
             raise FedsomError("A page without rows cannot show new rows. Leave out either --no-rows or --new.")
         with progress("Applying the sharing rules"):
             shared = without_rows(state, min_count)
-        notes, state = [*_changes(state, shared)], shared
+        sharing_notes = list(page_notes.on_sharing(state, shared))
+        state = shared
     elif min_count is not None:
         raise FedsomError("min_count is for a page without rows. Add --no-rows (keep_rows=False).")
-    arrivals = None if new is None else arrivals_of(state, new)
+
+    new_rows = None if new is None else new_rows_layer(state, new)
     with progress("Drawing the page"):
-        content = content_of(state, arrivals, title)
-        page = render(replace(content, notes=(*content.notes, *notes)))
+        content = content_of(state, title, with_other_cuts=True)
+        if state.reference is not None:
+            content = _with_rows(content, state, state.reference)
+        if new_rows is not None:
+            content = replace(content, new_rows=new_rows, is_shareable=False)
+        shortfalls = tuple(page_notes.on_lists(state, content))
+        badge, holdings = page_notes.holdings(state, content)
+        page = render(replace(content, badge=badge, notes=(holdings, *shortfalls, *content.notes, *sharing_notes)))
+    for note in shortfalls:
+        log.warning(note)
     if path is not None:
         with atomic_write(path) as file:
             file.write(page.html.encode())
     return page
 
 
-def content_of(state: AtlasState, arrivals: NewRowsLayer | None, title: str) -> Content:
-    schema, lattice, ground = state.pipeline.schema, state.node_map.lattice, ground_of(state)
-    most = min(_MAX_PIXEL_COLUMNS if schema.image_shape else MAX_COLUMNS, max(8, MAX_NODE_COLUMNS // lattice.size))
-    sample = Sample.of(state, MAX_CELLS // min(most, len(column_starts(schema))))
-    columns = summarise(schema, sample, telling_columns(schema, sample, state.clusters, most))
-    categories = [column.name for column in columns.columns if isinstance(column, Levels) and not column.is_flag]
-    listing, routes, pictures = None, None, None
-    if state.reference is not None:
-        listing, listed = list_members(state.reference)
-        routes = routes_of(state.reference, listed)
-        pictures = member_pictures(schema, state.reference, listed) if schema.image_shape else None
-    elif schema.image_shape:
-        nodes, rows = node_images(state)
-        pictures = Pictures(pixels_of(schema, rows, _MEAN_IMAGE_SIDE), nodes)
-    privacy, explanation = _privacy(state, arrivals)
+def content_of(state: AtlasState, title: str, with_other_cuts: bool = False) -> Content:
+    """All of a page that names no row."""
+    schema = state.pipeline.schema
+    graph = graph_of(state)
+    cuts = cuts_of(state, graph)
+    explanations = explain_clusters(state, cuts, with_other_cuts)
+    by_rank = zip_longest(*list(explanations.values())[: state.n_clusters])
+    explained_columns = [difference.column for rank in by_rank for difference in rank if difference is not None]
+
+    drawable = drawable_columns(schema, with_sets=state.prototypes is None)  # a mean does not give an item's share
+    max_columns = _max_columns(state)
+    sample = NodeSample.of(state, MAX_CELLS // max(1, min(max_columns, len(drawable))))
+    columns = summarise(schema, sample, choose_columns(schema, sample, drawable, explained_columns, max_columns))
+    categories = [column.name for column in columns.columns if column.name in schema.categories]
     return Content(
         title=title,
-        summary=f"{state.n_rows:,} rows \N{MIDDLE DOT} {schema.width:,} features \N{MIDDLE DOT} encoder "
-        f"{state.pipeline.name} \N{MIDDLE DOT} {'x'.join(map(str, lattice.shape))} nodes",
-        privacy=privacy,
-        is_shareable=state.reference is None and arrivals is None,
-        notes=(explanation, *_limits(state, sample, columns, listing, routes, pictures, arrivals)),
+        summary=page_notes.summary(state),
+        badge="",
+        is_shareable=state.reference is None,
+        notes=tuple(page_notes.on_figures(state, sample, columns, len(drawable))),
         trust=tuple(str(overview(state).trust or "").splitlines()),
-        ground=ground,
-        cuts=cuts_of(state.hierarchy, state.n_clusters, lattice, ground),
+        count_error=page_notes.count_error(state),
+        graph=graph,
+        cuts=cuts,
         n_clusters=state.n_clusters,
+        count_note=state.hierarchy.note(),
+        explanations=explanations,
         labels=label_mix(state),
-        mixes=(*naming_mixes(state), *(category_mix(state, name) for name in categories)),
+        mixes=(*naming_mixes(state), *(category_mix(state, sample, name) for name in categories)),
         u_matrix=state.node_map.u_matrix().ravel(),
         columns=columns,
-        members=listing,
-        routes=routes,
-        pictures=pictures,
-        arrivals=arrivals,
+        absent_columns=tuple(page_notes.absent_columns(state, columns)),
+        node_pictures=node_pictures(state, PICTURE_BYTES) if schema.image_shape else None,
+        held_counts=held_counts(state),
     )
 
 
-def _privacy(state: AtlasState, arrivals: NewRowsLayer | None) -> tuple[str, str]:
-    if state.reference is not None:
-        return "Holds rows", "This page holds ids, labels and values of rows. Share it as you would share the table."
-    if arrivals is not None:
-        return "Holds new rows", "This page holds no row of the map, but it does hold the new rows' ids and values."
-    return "No rows", "This page holds no rows or ids, only counts and means of groups of rows, as a site shares them."
+def _with_rows(content: Content, state: AtlasState, reference: ReferenceRows) -> Content:
+    """The content with the members, and with the paths between them."""
+    schema = state.pipeline.schema
+    listed = members_to_list(reference, needed=path_members(reference))
+    own_columns = None
+    if state.prototypes is not None:  # a path is of rows, so its shifts must owe nothing to the sites' means
+        max_columns = _max_columns(state)
+        sample = NodeSample.of_reference(reference, state.node_map.lattice.size, MAX_CELLS // max_columns)
+        chosen = choose_columns(schema, sample, drawable_columns(schema), (), max_columns)
+        own_columns = summarise(schema, sample, chosen)
+    members = list_members(schema, reference, listed)
+    return replace(content, members=members, routes=route_graph(reference, listed, own_columns))
 
 
-def _changes(state: AtlasState, shared: AtlasState) -> Iterator[str]:
-    if state.prototypes is None:
-        yield "Nodes and clusters were worked out again from those means, so they differ from the map's own."
-        if not state.holds_all_rows:
-            yield "The map keeps only a sample of its rows, so these counts are estimates."
-        elif shared.n_rows < state.n_rows:
-            yield "Sites with too few rows are left out."
-
-
-def _limits(
-    state: AtlasState,
-    sample: Sample,
-    columns: Columns,
-    listing: Listing | None,
-    routes: Routes | None,
-    pictures: Pictures | None,
-    arrivals: NewRowsLayer | None,
-) -> Iterator[str]:
-    """Whatever the page leaves out, it says."""
-    reference, lattice, n_columns = state.reference, state.node_map.lattice, len(column_starts(state.pipeline.schema))
-    if state.prototypes is not None:
-        yield "Columns are summarised from means of several rows each, so their spread looks narrower than it is."
-        if state.label_counts.levels:
-            yield "Label counts are rounded down, and the remainders are spread over nearby nodes or withheld."
-    elif len(sample.nodes) < sample.sizes.sum():
-        yield f"Columns are summarised from {len(sample.nodes):,} of {sample.sizes.sum():,} distinct rows."
-    if len(columns.columns) < n_columns:
-        yield f"Of {n_columns:,} columns, it has {len(columns.columns):,}: those that vary most across the map."
-    if reference is not None and listing is not None and routes is not None:
-        if state.prototypes is not None:
-            yield f"The counts came from sites. Members and paths are of the {len(reference):,} rows added since."
-        elif len(listing.nodes) < state.n_rows:
-            yield (
-                f"Counts cover all {state.n_rows:,} rows. Lists, search and downloads have {len(listing.nodes):,} of "
-                "them, the most central of each node; fedsom fit --assignments writes them all."
-            )
-        if pictures is not None and len(pictures.owners) < len(listing.nodes):
-            yield f"It has images of {len(pictures.owners):,} rows, the most central of each node."
-        if len(routes.nodes) < np.count_nonzero(np.bincount(reference.nodes)):
-            yield f"Paths here keep to the {len(routes.nodes):,} fullest nodes, so fedsom path may find another."
-    if arrivals is not None and len(arrivals.novelty) < arrivals.triage.n_rows:
-        yield (
-            f"Counts cover all {arrivals.triage.n_rows:,} new rows. Their lists have {len(arrivals.novelty):,}, the "
-            "most novel of each group and verdict; fedsom place writes them all."
-        )
-    if lattice.wrapped or sum(side > 1 for side in lattice.shape) > 2:
-        yield "Edges that wrap around the map or join two slices are not drawn."
+def _max_columns(state: AtlasState) -> int:
+    by_kind = _MAX_PIXEL_COLUMNS if state.pipeline.schema.image_shape else MAX_COLUMNS
+    by_size = max(_MIN_COLUMNS, _MAX_NODE_COLUMNS // state.node_map.lattice.size)
+    return min(by_kind, by_size)

@@ -1,121 +1,127 @@
-"""The rows that the explorer knows by name: members, the stops of paths, and new rows. Each list has a cap."""
+"""Rows by name, as the explorer lists, searches and downloads them."""
 
-import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fedsom.base.matrices import Array, stack
-from fedsom.model.batches import read_batches
+from fedsom.base.matrices import Array, Indices
+from fedsom.model.ids import IdColumn, PackedIds
+from fedsom.model.metadata import RowMetadata
 from fedsom.model.reference import ReferenceRows
-from fedsom.model.state import AtlasState
-from fedsom.neighbors.routes import ALL_PAIRS, smooth_graph, squared_distances
-from fedsom.query.place import Placement
 from fedsom.tables.categorical import Categorical
-from fedsom.tables.counts import CountTable
+from fedsom.tables.csv_output import Columns
 from fedsom.tables.schema import Schema
-from fedsom.tables.table import Table
-from fedsom.viz.distributions import fair_share
-from fedsom.viz.scene import Listing, Mix, NewRowsLayer, Pictures, Routes
-from fedsom.viz.view_data import pixels_of
+from fedsom.viz.pixels import THUMBNAIL_SIDE, Pictures, pixels_of, thumbnails_within
+from fedsom.viz.sampling import fair_share
 
-LISTED_BYTES, LISTED_NEW_BYTES, PICTURE_BYTES, NEW_PICTURE_BYTES = 4_000_000, 1_000_000, 3_000_000, 600_000
-_LONGEST_SIDE = 48
-_BY_URGENCY = ("unfamiliar", "ambiguous", "known", "duplicate")
-
-
-def list_members(reference: ReferenceRows) -> tuple[Listing, Array]:
-    """The most central members of each node, and their positions among all. Those on paths are always listed."""
-    names, nodes = reference.metadata, reference.member_nodes
-    needed = np.isin(np.arange(len(reference)), np.append(reference.representatives(), _path_ends(reference)))
-    order = np.lexsort((reference.squared_errors[reference.row_of], ~needed, nodes))
-    texts = names.annotations | {"label": names.labels, "site": names.sites}
-    at = order[
-        fair_share(nodes[order], _rows_within(LISTED_BYTES, names.ids.take(slice(1000)), len(texts))) | needed[order]
-    ]
-    ids = _ids(names.id_text(at) if names.has_ids else names.positions[at])
-    return Listing(ids, nodes[at], {name: texts[name].take(at) for name in _label_first(texts)}), at
+MAX_ID_BYTES = 32_000_000  # 500,000 SHA-256 ids, which make a page of about 25 MB
+MAX_LISTED = 1_000_000  # however short the ids are: the page scans its list at each key that is pressed
+MAX_ANNOTATION_BYTES = 8_000_000  # of all annotations' distinct values together
+PICTURE_BYTES = 3_000_000
+_OWN_CELLS = ("id", "node", "cluster", "label", "site")
 
 
-def member_pictures(schema: Schema, reference: ReferenceRows, listed: Array) -> Pictures:
-    nodes = reference.member_nodes[listed]
-    side = min(_LONGEST_SIDE, max(4, math.isqrt(PICTURE_BYTES // (len(set(nodes.tolist())) * _channels(schema)))))
-    owners = np.flatnonzero(fair_share(nodes, _pictures_within(PICTURE_BYTES, schema, side)))
-    return Pictures(pixels_of(schema, reference.rows[reference.row_of[listed[owners]]], side), owners)
+@dataclass(frozen=True)
+class PackedTexts:
+    """Strings end to end in UTF-8, which a page can search without making a string of each."""
+
+    data: NDArray[np.uint8]
+    lengths: Indices
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "PackedTexts":
+        packed = PackedIds.of(texts)
+        return cls(packed.data, np.diff(packed.offsets))
 
 
-def routes_of(reference: ReferenceRows, listed: Array) -> Routes:
-    """What `find_path` gives between any two nodes. Where the nodes are too many for that, only the fullest."""
-    stops, counts = reference.representatives(), np.bincount(reference.member_nodes)
-    kept = np.sort(np.argsort(-counts[counts > 0], kind="stable")[:ALL_PAIRS])
-    stops, ends = stops[kept], _path_ends(reference)[kept]
-    points, place = reference.rows[reference.row_of[stops]], np.zeros(len(reference), int)
-    place[listed] = np.arange(len(listed))
-    before = smooth_graph(points, reference.path_power).predecessors(np.arange(len(stops))).clip(0)
-    distances = np.sqrt(squared_distances(points)[np.tril_indices(len(stops), -1)]).round(2)
-    return Routes(reference.member_nodes[stops], place[ends], place[stops], before, distances)
+@dataclass(frozen=True)
+class TextCells:
+    codes: Indices  # positions in `levels`; -1 for a blank
+    levels: PackedTexts
+
+    @classmethod
+    def of(cls, column: Categorical) -> "TextCells":
+        return cls(column.codes, PackedTexts.of(column.levels))
 
 
-def arrivals_of(state: AtlasState, table: Table) -> NewRowsLayer:
-    placement, schema = Placement(state, table), state.pipeline.schema
-    triage, batches = placement.triage(), list(placement.batches())
+@dataclass(frozen=True)
+class Listing:
+    """Some rows by name. Those of one node are in the order in which to show them."""
 
-    def text(name: str) -> Categorical:
-        parts = (batch[name] for batch in batches)
-        return Categorical.joined(
-            [part if isinstance(part, Categorical) else Categorical.of_numbers(part) for part in parts]
-        )
+    ids: PackedTexts
+    nodes: Indices
+    cells: tuple[tuple[str, TextCells | Array], ...]  # whatever else is known of them, by name
+    pictures: Pictures | None = None
 
-    nodes, novelty = (np.concatenate([np.asarray(batch[name]) for batch in batches]) for name in ("node", "novelty"))
-    verdicts = Categorical(text("verdict").codes_in(_BY_URGENCY), _BY_URGENCY)
-    groups, ids, size = text("group"), text("id"), state.node_map.lattice.size
-    # Each group and each verdict gets its share of the list: a huge one must not push the next off.
-    kinds = np.where(groups.codes < 0, len(groups.levels) + verdicts.codes, groups.codes)
-    order = np.lexsort((-novelty, kinds))
-    at = order[fair_share(kinds[order], _rows_within(LISTED_NEW_BYTES // 2, ids, 6))]  # each has two ids
-    texts = {"label": text("label"), "verdict": verdicts, "group": groups, "nearest_id": text("nearest_id")}
-    totals = np.bincount(nodes, minlength=size)
-    return NewRowsLayer(
-        triage=triage,
-        summary=tuple(str(triage).splitlines()[1 : 2 + (triage.culprit is not None)]),
-        verdicts=Mix("verdict", _BY_URGENCY, CountTable.of(verdicts, nodes, size).counts, totals),
-        groups=Mix("group", groups.levels, CountTable.of(groups, nodes, size).counts, totals),
-        listing=Listing(_ids(ids.take(at)), nodes[at], {name: texts[name].take(at) for name in _label_first(texts)}),
-        novelty=novelty[at].round(1),
-        pictures=_new_pictures(schema, table, at) if schema.image_shape else None,
-    )
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    @classmethod
+    def of(cls, ids: Categorical, nodes: Indices, cells: Columns) -> "Listing":
+        packed = {name: TextCells.of(cell) if isinstance(cell, Categorical) else cell for name, cell in cells.items()}
+        return cls(PackedTexts.of(ids.values().tolist()), nodes, tuple(packed.items()))
 
 
-def _new_pictures(schema: Schema, table: Table, listed: Array) -> Pictures:
-    wanted = listed[: _pictures_within(NEW_PICTURE_BYTES, schema, _LONGEST_SIDE)]
-    parts, start = [], 0
-    for batch in read_batches(schema, table, "Drawing"):  # not by row number, which a filter leaves gaps in
-        parts.append(batch.rows[np.isin(start + np.arange(len(batch.metadata)), wanted)])
-        start += len(batch.metadata)
-    rows = stack(parts)[np.argsort(np.argsort(wanted))]
-    return Pictures(pixels_of(schema, rows, _LONGEST_SIDE), np.arange(len(wanted)))
+def annotation_cell(name: str) -> str:
+    """The name under which an annotation is listed, which is never that of one of the map's own columns."""
+    return f"{name}_" if name.rstrip("_") in _OWN_CELLS else name
 
 
-def _path_ends(reference: ReferenceRows) -> Array:
-    """For each occupied node, the member that `node:…` stands for. It may be a twin of the node's representative."""
-    order = np.lexsort((reference.squared_errors[reference.row_of], reference.member_nodes))
-    return np.asarray(order[np.unique(reference.member_nodes[order], return_index=True)[1]])
+def member_cells(metadata: RowMetadata) -> dict[str, Categorical | IdColumn]:
+    """The label, the site and the annotations of all members, less those that are blank throughout."""
+    columns = {"label": metadata.labels, "site": metadata.sites}
+    columns |= {annotation_cell(name): column for name, column in metadata.annotations.items()}
+    cells: dict[str, Categorical | IdColumn] = {name: column for name, column in columns.items() if column.levels}
+    return cells | {annotation_cell(name): column for name, column in metadata.details.items() if column.has_any}
 
 
-def _ids(ids: Categorical | Array) -> tuple[str, ...] | Array:
-    return tuple(ids.values().tolist()) if isinstance(ids, Categorical) else ids
+def rows_within_limit(id_bytes: int, n_rows: int) -> int:
+    """How many rows a page lists, if `n_rows` have ids of this many bytes in all."""
+    return min(MAX_LISTED, MAX_ID_BYTES * n_rows // max(id_bytes, 1))
 
 
-def _label_first(texts: dict[str, Categorical]) -> list[str]:
-    return sorted((name for name, text in texts.items() if text.levels), key=lambda name: name != "label")
+def members_to_list(reference: ReferenceRows, needed: Indices) -> Indices:
+    """All members, by node and the most central first. Past the limit, the `needed` and each node's most central."""
+    id_bytes = _text_bytes(reference.metadata.id_column)
+    members = central_first(reference, np.arange(len(reference)))
+    has_room = fair_share(reference.member_nodes[members], rows_within_limit(id_bytes, len(reference)))
+    return members[has_room | np.isin(members, needed)]
 
 
-def _rows_within(n_bytes: int, ids: Categorical, n_texts: int) -> int:
-    return n_bytes // (4 + 2 * n_texts + sum(map(len, ids.levels)) // max(len(ids.levels), 1))
+def central_first(reference: ReferenceRows, members: Indices) -> Indices:
+    """The members in order of their node, and then of their distance from its weight."""
+    rows = reference.row_of[members]
+    return members[np.lexsort((reference.squared_errors[rows], reference.nodes[rows]))]
 
 
-def _pictures_within(n_bytes: int, schema: Schema, side: int) -> int:
-    return n_bytes // (_channels(schema) * math.prod(min(length, side) for length in schema.image_shape[:2]))
+def list_members(schema: Schema, reference: ReferenceRows, members: Indices) -> Listing:
+    """These members in this order, with the annotations that fit and, for images, the first few of each node."""
+    columns = member_cells(reference.metadata)
+    cells = {name: columns[name].take(members) for name in _cells_that_fit(columns, len(members) / len(reference))}
+    nodes = reference.member_nodes[members]
+    listing = Listing.of(reference.metadata.id_text(members), nodes, cells)
+    if not schema.image_shape or not len(members):
+        return listing
+    by_node = np.argsort(nodes, kind="stable")
+    owners = np.sort(by_node[fair_share(nodes[by_node], thumbnails_within(schema, PICTURE_BYTES))])
+    pixels = pixels_of(schema, reference.features(members[owners]), THUMBNAIL_SIDE)
+    return replace(listing, pictures=Pictures(pixels, owners))
 
 
-def _channels(schema: Schema) -> int:
-    return 3 if math.prod(schema.image_shape[2:]) >= 3 else 1
+def _cells_that_fit(cells: dict[str, Categorical | IdColumn], share_listed: float) -> list[str]:
+    """The names of the label and the site, and of the annotations from the shortest up, in their own order."""
+    sizes = {name: _text_bytes(column, share_listed) for name, column in cells.items() if name not in _OWN_CELLS}
+    shortest_first = sorted(sizes, key=sizes.__getitem__)
+    running_sizes = np.cumsum([sizes[name] for name in shortest_first])
+    too_long = {name for name, size in zip(shortest_first, running_sizes, strict=True) if size > MAX_ANNOTATION_BYTES}
+    return [name for name in cells if name not in too_long]
+
+
+def _text_bytes(column: Categorical | IdColumn, share_listed: float = 1) -> int:
+    """About the size of the distinct texts that this share of a column's rows has."""
+    if isinstance(column, IdColumn):
+        return round(share_listed * sum(len(part.data) for part in column.parts))
+    n_listed = share_listed * len(column)
+    return round(sum(map(len, column.levels)) * min(1, n_listed / len(column.levels)))

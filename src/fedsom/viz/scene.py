@@ -5,38 +5,38 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from fedsom.base.matrices import Array
-from fedsom.query.triage import Triage
+from fedsom.base.matrices import Floats, Indices, Mask
 from fedsom.som.lattice import Lattice
-from fedsom.tables.categorical import Categorical
 from fedsom.tables.counts import CountTable
-from fedsom.viz.layout import Layout, lay_out
+from fedsom.viz.layout import MapLayout, lay_out
 from fedsom.viz.palette import COLORS
 
-N_BARS = 24
+N_BARS = 24  # of a histogram: as many as can be told apart in a narrow panel
+
+_FULL_DISC_QUANTILE = 0.97  # not the maximum, or one crowded node would shrink all the others to dots
+_MIN_RADIUS = 0.1  # neighbours are 1 apart
+_MAX_RADIUS = 0.43  # which leaves a gap for the edge between two full discs
+_MIN_EDGE_WIDTH = 0.02
+_MAX_EDGE_WIDTH = 0.22
+_EDGE_CONTRAST = 2.5  # a power that leaves most edges thin, so that the cheap ones stand out
 
 
 @dataclass(frozen=True)
-class Ground:
+class DrawnGraph:
     """The lattice and its weighted graph, on which all else is drawn."""
 
     shape: tuple[int, ...]
-    layout: Layout
-    counts: Array  # (nodes,) all rows, kept or not
-    radii: Array  # (nodes,) of each node's disc, whose area grows with its count
-    edges: Array  # (edges, 2) those between occupied nodes that are drawn side by side
-    widths: Array  # (edges,) greater for a lower cost
+    layout: MapLayout
+    counts: Floats  # (nodes,) all rows, held or not
+    radii: Floats  # (nodes,) of each node's disc, whose area grows with its count
+    edges: Indices  # (edges, 2) those between occupied nodes that are drawn side by side
+    widths: Floats  # (edges,) greater for a lower cost
 
     @classmethod
-    def of(cls, lattice: Lattice, counts: Array, edges: Array, costs: Array) -> "Ground":
+    def of(cls, lattice: Lattice, counts: Floats, edges: Indices, costs: Floats) -> "DrawnGraph":
         layout = lay_out(lattice)
-        drawn = layout.touching(edges) & (counts[edges] > 0).all(axis=1)
-        # Costs span many orders of magnitude, so an edge's width goes by the share of edges that cost more.
-        costs = costs[drawn]
-        dearer = 1 - np.searchsorted(np.sort(costs), costs, "right") / max(len(costs), 1)
-        full = np.quantile(counts[counts > 0], 0.97)  # or one crowded node would shrink all the others to dots
-        radii = np.where(counts > 0, 0.1 + 0.33 * np.sqrt(np.minimum(counts / full, 1)), 0)
-        return cls(lattice.shape, layout, counts, radii, edges[drawn], 0.02 + 0.2 * dearer**2.5)
+        is_drawn = layout.touching(edges) & (counts[edges] > 0).all(axis=1)
+        return cls(lattice.shape, layout, counts, _disc_radii(counts), edges[is_drawn], _edge_widths(costs[is_drawn]))
 
 
 @dataclass(frozen=True)
@@ -46,90 +46,72 @@ class Mix:
     name: str
     levels: tuple[str, ...]  # the commonest first; the first few have a colour each
     counts: sparse.csr_array  # (nodes, levels)
-    totals: Array  # (nodes,) the rows that were counted, blanks included
+    totals: Floats  # (nodes,) the rows that were counted, blanks included
+    cell: str | None = None  # the column of a `Listing` that gives each row's level, if one does
+    blank_name: str = "(blank)"  # for the rows without a level
 
     @classmethod
-    def of(cls, name: str, tally: CountTable, totals: Array) -> "Mix":
-        sizes = tally.counts.sum(axis=0)
+    def of(cls, name: str, table: CountTable, totals: Floats, cell: str | None = None) -> "Mix":
+        """Without the unused levels. A few that are all numbers go in their own order."""
+        sizes = table.counts.sum(axis=0)
         order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
-        if len(order) <= len(COLORS) and all(tally.levels[at].isdecimal() for at in order):
-            order.sort(key=lambda at: tally.levels[at].zfill(20))
-        counts = sparse.csr_array(tally.counts[:, order])
-        return cls(name, tuple(tally.levels[at] for at in order), counts, np.maximum(totals, counts.sum(axis=1)))
+        if len(order) <= len(COLORS) and all(table.levels[code].isdecimal() for code in order):
+            order.sort(key=lambda code: (len(table.levels[code]), table.levels[code]))
+        counts = sparse.csr_array(table.counts[:, order])
+        levels = tuple(table.levels[code] for code in order)
+        return cls(name, levels, counts, np.maximum(totals, counts.sum(axis=1)), cell)
 
 
 @dataclass(frozen=True)
-class Levels:
-    """A text column or a flag across the nodes, counted over the rows that were summarised."""
+class CategoryDistribution:
+    """A text column, a flag or an item of a set across the nodes, counted over the rows that were summarised."""
 
     name: str
-    is_flag: bool
+    is_flag: bool  # its levels are then "no" and "yes"
     levels: tuple[str, ...]
-    counts: Array  # (nodes, levels)
+    counts: Floats  # (nodes, levels)
 
 
 @dataclass(frozen=True)
-class Numbers:
+class NumberDistribution:
     """A numeric column across the nodes. Values are in its own units; NaN is a blank."""
 
     name: str
     is_logged: bool
-    counts: Array  # (nodes, bins) the bins rise, and are much finer than the bars of a histogram
-    values: Array  # (bins,) each bin's median
-    exact: Array  # (bins,) whether it holds that value alone
-    bars: Array  # (bins,) which of `N_BARS` bars it belongs to; -1 for blanks
-    ends: Array  # (2,) the values at the first and the last bar
-    medians: Array  # (nodes,)
-    means: Array  # (nodes,)
-    scaled_means: Array  # (nodes,)
-    ranks: Array  # (nodes,) the mean rank of the node's rows among all rows, from -0.5 to 0.5
+    counts: Floats  # (nodes, bins) the bins rise, and are much finer than the bars of a histogram
+    lows: Floats  # (bins,) each bin's least value
+    highs: Floats  # (bins,) and its greatest
+    bars: Indices  # (bins,) which of `N_BARS` bars it belongs to; -1 for blanks
+    ends: Floats  # (2,) the values at the first and the last bar
+    medians: Floats  # (nodes,)
+    means: Floats  # (nodes,)
+    scaled_means: Floats  # (nodes,)
+    ranks: Floats  # (nodes,) the mean rank of the node's rows among all rows, from -0.5 to 0.5
 
-    def histograms(self) -> Array:
-        """(nodes, N_BARS)"""
-        return np.asarray(self.counts @ (self.bars[:, None] == np.arange(N_BARS)).astype(float))
+    def histograms(self) -> Floats:
+        """The height of each bar on each node, (nodes, N_BARS)."""
+        is_in_bar: Mask = self.bars[:, None] == np.arange(N_BARS)
+        return np.asarray(self.counts @ is_in_bar.astype(float))
 
 
-@dataclass(frozen=True)
-class Columns:
-    columns: tuple[Numbers | Levels, ...]
-    alike: tuple[Array, ...]  # for each, the others that say nearly the same
-    sizes: Array  # (nodes,) the distinct rows that each node's counts stand for
+Distribution = NumberDistribution | CategoryDistribution
 
 
 @dataclass(frozen=True)
-class Listing:
-    """Some rows by name."""
-
-    ids: tuple[str, ...] | Array  # text, or row numbers
-    nodes: Array
-    texts: dict[str, Categorical]  # "label", and whatever else is known of them
+class Distributions:
+    columns: tuple[Distribution, ...]
+    alike: tuple[Indices, ...]  # for each, the others that say nearly the same
+    sizes: Floats  # (nodes,) the distinct rows that each node's counts stand for
 
 
-@dataclass(frozen=True)
-class Pictures:
-    pixels: Array  # (pictures, height, width, 1 or 3 channels) uint8
-    owners: Array  # (pictures,) rising positions in a listing, or node numbers
+def _disc_radii(counts: Floats) -> Floats:
+    is_occupied = counts > 0
+    full_count = np.quantile(counts[is_occupied], _FULL_DISC_QUANTILE)
+    fullness = np.minimum(counts / full_count, 1)
+    return np.where(is_occupied, _MIN_RADIUS + (_MAX_RADIUS - _MIN_RADIUS) * np.sqrt(fullness), 0)
 
 
-@dataclass(frozen=True)
-class Routes:
-    """The path between any two of some nodes."""
-
-    nodes: Array  # (n,)
-    ends: Array  # (n,) the listed row at which a path from that node starts
-    stops: Array  # (n,) and the one through which a path passes
-    before: Array  # (n, n) for each start, the stop before each other one
-    distances: Array  # (n (n - 1) / 2,) the lower triangle, line by line
-
-
-@dataclass(frozen=True)
-class NewRowsLayer:
-    """New rows, placed on the map."""
-
-    triage: Triage
-    summary: tuple[str, ...]
-    verdicts: Mix
-    groups: Mix  # of the unfamiliar rows
-    listing: Listing  # the unfamiliar groups first
-    novelty: Array  # (listed,)
-    pictures: Pictures | None
+def _edge_widths(costs: Floats) -> Floats:
+    """Costs span many orders of magnitude, so an edge's width goes by the share of edges that cost more."""
+    dearer_share = 1 - np.searchsorted(np.sort(costs), costs, "right") / max(len(costs), 1)
+    return np.asarray(_MIN_EDGE_WIDTH + (_MAX_EDGE_WIDTH - _MIN_EDGE_WIDTH) * dearer_share**_EDGE_CONTRAST)

@@ -1,4 +1,4 @@
-// Reads what `pack` in page.py wrote.
+// Reads what `pack` in packing.py wrote.
 
 const ARRAY_TYPES = {
   uint8: Uint8Array,
@@ -9,8 +9,9 @@ const ARRAY_TYPES = {
   float32: Float32Array,
   float64: Float64Array,
 };
+const HEAD_START = 8; // after the head's length
 
-/** Arrays come back flat, with their `shape` attached. */
+/** The value. Its arrays come back flat, with their `shape` attached. */
 async function unpack(text) {
   const binary = atob(text);
   const bytes = new Uint8Array(binary.length);
@@ -18,20 +19,19 @@ async function unpack(text) {
   const inflated = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
   const buffer = await new Response(inflated).arrayBuffer();
   const headLength = new DataView(buffer).getUint32(0, true);
+  const head = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, HEAD_START, headLength)));
+  return withArrays(head, buffer, HEAD_START + headLength);
+}
 
-  function revived(value) {
-    if (value === null || typeof value !== "object") return value;
-    if (Array.isArray(value)) return typeof value[0] === "object" ? value.map(revived) : value;
-    if (!Array.isArray(value.$array)) return Object.fromEntries(Object.entries(value).map(([k, v]) => [k, revived(v)]));
-    const [type, offset, shape] = value.$array;
-    const array = new ARRAY_TYPES[type](
-      buffer,
-      8 + headLength + offset,
-      shape.reduce((a, b) => a * b, 1),
-    );
-    return Object.assign(array, { shape });
+/** The value, with each pointer into the buffer replaced by the array that it points at. */
+function withArrays(value, buffer, start) {
+  if (value === null || typeof value !== "object") return value;
+  if (Array.isArray(value)) return value.map((item) => withArrays(item, buffer, start));
+  if (!Array.isArray(value.$array)) {
+    return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, withArrays(item, buffer, start)]));
   }
-  return revived(JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 8, headLength))));
+  const [type, offset, shape] = value.$array;
+  return Object.assign(new ARRAY_TYPES[type](buffer, start + offset, product(shape)), { shape });
 }
 
 /** One line of a two-dimensional array. */

@@ -1,4 +1,4 @@
-"""Figures of rows that are images. Pixels come as (images, height, width, 1 or 3) uint8."""
+"""Figures of rows that are images."""
 
 import math
 from collections.abc import Sequence
@@ -9,57 +9,82 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgb
 from matplotlib.patches import Rectangle
 
-from fedsom.base.matrices import Array
+from fedsom.base.matrices import Indices
 from fedsom.viz.cuts import Cut
-from fedsom.viz.figures.maps import Paint, add_clusters, map_axes
+from fedsom.viz.figures.maps import add_cluster_numbers, add_outlines, map_axes
 from fedsom.viz.figures.mpl_utils import SOFT, axes_or_new, ink, literal, paper
-from fedsom.viz.layout import Layout
+from fedsom.viz.figures.paint import Paint
+from fedsom.viz.layout import MapLayout
+from fedsom.viz.pixels import Pixels
 
-_MIN_PIXELS, _PER_LINE = 32, 12
+_MOSAIC_INCHES = 7.5
+_MIN_TILE_PIXELS = 32  # smaller images are enlarged, so that tiles can be placed finely enough
+_SQUARE_FILL = 0.84  # of a cell's width that a tile takes
+_HEXAGON_FILL = 0.72
+_MAX_PER_LINE = 12  # of a strip, whose units are the width of one image
+_STRIP_STEP = 1.1
+_CAPTION_HEIGHT = 0.7
+_MAX_TALLNESS = 2
+_INCHES_PER_IMAGE = 0.85
 
 
-def draw_mosaic(layout: Layout, cut: Cut, paint: Paint, nodes: Array, pixels: Array, ax: Axes | None = None) -> Axes:
+def draw_mosaic(
+    layout: MapLayout, cut: Cut, paint: Paint, nodes: Indices, pixels: Pixels, ax: Axes | None = None
+) -> Axes:
     """An image on each of these nodes, on a wash of its main colour."""
-    ax = map_axes(layout, ax, inches=7.5)
+    ax = map_axes(layout, ax, _MOSAIC_INCHES)
     cells = list(layout.cells()[nodes])
     ax.add_collection(PolyCollection(cells, facecolors=paint.main_colors(nodes), edgecolors=paper(), alpha=0.4))
-    repeats = math.ceil(_MIN_PIXELS / max(pixels.shape[1:3]))
-    pixels = pixels.repeat(repeats, axis=1).repeat(repeats, axis=2)
     left, top, width, height = layout.box
-    (_, rows, columns, channels), scale = (
-        pixels.shape,
-        max(pixels.shape[1:3]) / (0.84 if len(layout.corners) == 4 else 0.72),
-    )
-    sheet = np.zeros((round(height * scale), round(width * scale), 4), np.uint8)
-    sheet[..., :3] = 255 * np.array(to_rgb(ink()))
-    corners = ((layout.centres[nodes] - [left, top]) * scale - [columns / 2, rows / 2]).round().astype(int)
-    for (x, y), image in zip(corners, pixels, strict=True):
-        tile = sheet[y : y + rows, x : x + columns]
-        if channels == 1:  # a stencil for the ink
-            tile[..., 3:] = image
-        else:
-            tile[..., :3], tile[..., 3] = image, 255
-    ax.imshow(sheet, extent=(left, left + width, top + height, top), zorder=1.5)
-    add_clusters(ax, layout, cut, numbered=paint.title == "cluster")  # among digits, numbers would mislead
+    ax.imshow(_sheet_of_tiles(layout, nodes, pixels), extent=(left, left + width, top + height, top), zorder=1.5)
+    add_outlines(ax, layout, cut)
+    if paint.title == "cluster":  # otherwise numbers would mislead, among images of digits
+        add_cluster_numbers(ax, cut)
     paint.add_legend(ax)
     return ax
 
 
 def draw_strip(
-    pixels: Array, labels: Sequence[str], places: Sequence[str], colors: Sequence[str], ax: Axes | None = None
+    pixels: Pixels, labels: Sequence[str], places: Sequence[str], colors: Sequence[str], ax: Axes | None = None
 ) -> Axes:
     """Images in reading order, each over a bar of its colour, its label and its place on the map."""
-    n_lines = math.ceil(len(pixels) / _PER_LINE)
-    per_line, tall = math.ceil(len(pixels) / n_lines), min(2, pixels.shape[1] / pixels.shape[2])
-    pitch = tall + 0.7
-    ax = axes_or_new(ax, 0.85 * 1.1 * per_line + 0.1, 0.85 * pitch * n_lines + 0.1)
+    n_lines = math.ceil(len(pixels) / _MAX_PER_LINE)
+    per_line = math.ceil(len(pixels) / n_lines)
+    image_height = min(_MAX_TALLNESS, pixels.shape[1] / pixels.shape[2])
+    line_height = image_height + _CAPTION_HEIGHT
+    width = _STRIP_STEP * per_line
+    height = line_height * n_lines
+    ax = axes_or_new(ax, _INCHES_PER_IMAGE * width + 0.1, _INCHES_PER_IMAGE * height + 0.1)
     for step, image in enumerate(pixels):
-        x, y = 1.1 * (step % per_line), pitch * (step // per_line)
+        line, place = divmod(step, per_line)
+        left = _STRIP_STEP * place
+        bottom = line_height * line + image_height
         rgb = np.broadcast_to(image, (*image.shape[:2], 3))
-        ax.imshow(rgb, extent=(x, x + 1, y + tall, y), interpolation="nearest")
-        ax.add_patch(Rectangle((x, y + tall + 0.03), 1, 0.07, facecolor=colors[step], linewidth=0))
-        literal(ax.text(x + 0.5, y + tall + 0.3, "", size=9, weight="bold", ha="center"), labels[step], 11)
-        ax.text(x + 0.5, y + tall + 0.5, places[step], size=8, color=SOFT, ha="center")
-    ax.set(xlim=(0, 1.1 * per_line - 0.1), ylim=(pitch * n_lines - 0.1, 0), aspect="equal")
+        ax.imshow(rgb, extent=(left, left + 1, bottom, bottom - image_height), interpolation="nearest")
+        ax.add_patch(Rectangle((left, bottom + 0.03), 1, 0.07, facecolor=colors[step], linewidth=0))
+        literal(ax.text(left + 0.5, bottom + 0.3, "", size=9, weight="bold", ha="center"), labels[step], 11)
+        ax.text(left + 0.5, bottom + 0.5, places[step], size=8, color=SOFT, ha="center")
+    ax.set(xlim=(0, width - 0.1), ylim=(height - 0.1, 0), aspect="equal")
     ax.set_axis_off()
     return ax
+
+
+def _sheet_of_tiles(layout: MapLayout, nodes: Indices, pixels: Pixels) -> Pixels:
+    """One RGBA image of the whole map. Grey images become stencils for the ink."""
+    repeats = math.ceil(_MIN_TILE_PIXELS / max(pixels.shape[1:3]))
+    tiles = pixels.repeat(repeats, axis=1).repeat(repeats, axis=2)
+    _, tile_height, tile_width, n_channels = tiles.shape
+    fill = _SQUARE_FILL if len(layout.corners) == 4 else _HEXAGON_FILL
+    scale = max(tile_height, tile_width) / fill
+    left, top, width, height = layout.box
+    sheet = np.zeros((round(height * scale), round(width * scale), 4), np.uint8)
+    sheet[..., :3] = 255 * np.array(to_rgb(ink()))
+    corners = (layout.centres[nodes] - [left, top]) * scale - [tile_width / 2, tile_height / 2]
+    for (x, y), tile in zip(corners.round().astype(int), tiles, strict=True):
+        place = sheet[y : y + tile_height, x : x + tile_width]
+        if n_channels == 1:
+            place[..., 3:] = tile
+        else:
+            place[..., :3] = tile
+            place[..., 3] = 255
+    return sheet

@@ -14,9 +14,9 @@ from fedsom.base.display import printable
 from fedsom.base.errors import check_choice
 from fedsom.base.files import atomic_write
 from fedsom.base.progress import log
-from fedsom.viz.palette import BLANK, COLORS, OTHER
+from fedsom.viz.palette import COLORS, OTHER
 
-SOFT = "#7a828e"
+SOFT = "#7a828e"  # for captions: readable on both light and dark
 
 
 def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
@@ -40,21 +40,23 @@ def save_figure(draw: Callable[[], Axes], path: Path, dpi: int) -> None:
 
 
 def ink() -> Any:
-    """So that figures follow a dark style too."""
+    """The style's colour of text, so that figures follow a dark style too."""
     return rcParams["text.color"]
 
 
 def paper() -> Any:
+    """The style's background."""
     return rcParams["axes.facecolor"]
 
 
 def level_color(level: int) -> str:
-    return BLANK if level < 0 else COLORS[level] if level < len(COLORS) else OTHER
+    """The colour of a level, by its rank."""
+    return COLORS[level] if level < len(COLORS) else OTHER
 
 
-def literal(text: Text, words: object, most: int = 32) -> Text:
+def literal(text: Text, words: object, max_length: int = 32) -> Text:
     """Set words from the table. Matplotlib would read `$x^$` as broken mathematics, or hand it to LaTeX."""
-    text.set(text=printable(str(words), most), parse_math=False, usetex=False)
+    text.set(text=printable(str(words), max_length), parse_math=False, usetex=False)
     return text
 
 

@@ -67,9 +67,13 @@ def test_a_scaled_zero_counts_as_zero():
 
 def test_label_counts_do_not_tell_one_odd_row_from_none():
     sizes, pools = np.array([8, 6]), [np.array([0, 0])]
-    pure, odd = (RULE.counts(np.array(counts, float), sizes, pools) for counts in ([[8, 0], [0, 6]], [[7, 1], [0, 6]]))
+    pure, odd = (
+        RULE.label_counts(np.array(counts, float), sizes, pools) for counts in ([[8, 0], [0, 6]], [[7, 1], [0, 6]])
+    )
     assert pure.tolist() == odd.tolist() == [[5, 0], [0, 5]]
-    spread = RULE.counts(np.array([[5.0, 3], [4, 2]]), sizes, pools)  # five of the second label, over nine free rows
+    spread = RULE.label_counts(
+        np.array([[5.0, 3], [4, 2]]), sizes, pools
+    )  # five of the second label, over nine free rows
     np.testing.assert_allclose(spread, [[5, 5 * 3 / 9], [0, 5 * 6 / 9]])
 
 

@@ -39,7 +39,9 @@ def test_row_numbers_go_on_from_one_map_to_the_next():
 @pytest.mark.parametrize("keep_rows", [False, True])
 def test_a_map_without_rows_can_be_glued_and_saved(federated, samples, tmp_path, keep_rows):
     federated[0].save(tmp_path / "both.fsom")
-    Atlas(like=federated[0], keep_rows=keep_rows).fit(samples(300, 5, [0]), "family").save(tmp_path / "late.fsom")
+    Atlas(like=federated[0], keep_rows=keep_rows, noise=keep_rows).fit(samples(300, 5, [0]), "family").save(
+        tmp_path / "late.fsom"
+    )
     glue(tmp_path / "both.fsom", tmp_path / "late.fsom").save(tmp_path / "glued.fsom")
     glued, new = fedsom.load(tmp_path / "glued.fsom"), samples(300, 6)
     sites = glued.state_.site_counts

@@ -1,8 +1,9 @@
-"""Rows are planted at a site, and then looked for in everything that leaves it."""
+"""Rows are planted at a site, and then looked for in everything that the count rule lets leave it."""
 
 import io
 import json
 import zipfile
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,9 @@ from fedsom.tables.profile import PLAIN
 
 NUMBERS = {"size": 4321.75, "entropy": -987.125, "imports": 55555.5, "sections": 31.375, "strings": 246.625}
 WORDS = {"sha256": "f00d" * 16, "packer": "secret-packer", "family": "secret-family"}
+
+describe = partial(fedsom.describe_site, noise=False, again=True)
+train = partial(fedsom.train_site, noise=False, again=True)
 
 
 def planted(table, copies):
@@ -59,18 +63,18 @@ def test_a_planted_row_is_in_no_message_and_not_in_the_atlas(tables, federate, c
 @pytest.mark.parametrize("n_sites", [None, 3])
 def test_fit_without_rows_obeys_the_same_rule(tables, copies, n_sites):
     table = planted(tables["A"], copies)
-    assert_no_trace(Atlas(shape=(5, 5), keep_rows=False, n_sites=n_sites).fit(table, "family"))
+    assert_no_trace(Atlas(shape=(5, 5), keep_rows=False, noise=False, n_sites=n_sites).fit(table, "family"))
 
 
 def test_the_search_would_find_the_row_without_the_rule(tables):
-    atlas = Atlas(shape=(5, 5), keep_rows=False, min_count=1).fit(planted(tables["A"], 1), "family")
+    atlas = Atlas(shape=(5, 5), keep_rows=False, noise=False, min_count=1).fit(planted(tables["A"], 1), "family")
     assert all(word.encode() in to_bytes(atlas.state_) for word in ("secret-packer", "secret-family", "secret_column"))
     assert originals(atlas.state_, atlas.state_.prototypes.rows)["size"].max() > 1000
 
 
 def test_no_mean_is_a_row_even_one_that_is_repeated(tables):
     table = pd.concat([tables["A"], *[tables["A"][:1]] * 500]).drop(columns="sha256")
-    atlas = Atlas(shape=(5, 5), keep_rows=False).fit(table, "family")
+    atlas = Atlas(shape=(5, 5), keep_rows=False, noise=False).fit(table, "family")
     means = originals(atlas.state_, atlas.state_.prototypes.rows)[list(NUMBERS)].to_numpy()
     assert np.linalg.norm(means[:, None] - tables["A"][list(NUMBERS)].to_numpy(), axis=2).min() > 0.05
 
@@ -80,9 +84,9 @@ def test_a_column_that_is_set_in_one_row_does_not_lead_to_that_row(form):
     """Its line of X^T X would be the row. Here every figure for the column is zero, whichever row sets it."""
     rows = np.random.default_rng(0).poisson(0.2, (300, 150)).astype(float)
     rows[:, 9] = np.eye(300)[123]
-    profile = fedsom.describe_site(form(rows), "A")
+    profile = describe(form(rows), "A")
     plan = fedsom.make_plan([profile], shape=(4, 4))
-    summary = fedsom.train_site(plan, form(rows), "A")
+    summary = train(plan, form(rows), "A")
     pipeline = fedsom.merge_sites(plan, [summary]).state_.pipeline
     numbers = profile.profile.numbers
     assert not np.any([*numbers.counts[:, 9], *numbers.means[:, 9], *numbers.squares[:, 9]])
@@ -101,16 +105,16 @@ def test_totals_minus_shared_parts_do_not_give_back_what_was_withheld():
         without = table.copy()
         table.loc[301, ["value", "kind", "family"]] = truth, "odd", "odd"
         read, other = (fedsom.read_table(t, label="family", scale="none", categorical="kind") for t in (table, without))
-        profile = fedsom.describe_site(read, "A")
+        profile = describe(read, "A")
         plan = fedsom.make_plan([profile], shape=(3, 3))
-        summary = fedsom.train_site(plan, read, "A", share_labels=True)
+        summary = train(plan, read, "A", share_labels=True)
 
         numbers = profile.profile.select(("value",)).numbers
         at = plan.pipeline.schema.numbers.index("value")
         guesses.append(numbers.non_zero[0] * numbers.means[PLAIN, 0] - summary.counts @ summary.means[:, at])
         assert not summary.means[summary.means[:, 0] < 10, at].any()
         # The counts are just what they would be had the row been an ordinary one.
-        plain = fedsom.describe_site(other, "A").profile
+        plain = describe(other, "A").profile
         assert profile.profile.levels == plain.levels
         np.testing.assert_array_equal(profile.profile.numbers.counts, plain.numbers.counts)
         assert dict(zip(summary.labels.levels, summary.labels.counts.sum(axis=0).round(), strict=True))["b"] % 5 == 0
@@ -121,7 +125,7 @@ def test_a_name_that_is_made_from_data_needs_min_count_rows(tmp_path):
     records = [{"size": n, "ratio": n % 7 / 7, "common.dll": 1 + n % 2} for n in range(0, 90, 3)]
     records += [records[0] | {"victim-corp.dll": 1, "zero.dll": 0}] * 20
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
-    profile = fedsom.describe_site(tmp_path / "a.jsonl", "A")
+    profile = describe(tmp_path / "a.jsonl", "A")
     assert profile.profile.names == ("size", "ratio", "common.dll")
     assert b"victim" not in to_bytes(profile)
 
@@ -130,8 +134,8 @@ def test_the_sites_own_settings_win_over_the_plans(tables, caplog):
     """This plan asks for groups of one, and uses as features what the site drops, its label and its ids."""
     table = tables["A"]
     greedy = fedsom.read_table(table, categorical=["sha256", "family"])
-    plan = fedsom.make_plan([fedsom.describe_site(greedy, "A", min_count=1)], min_count=1, encoder=None)
-    summary = fedsom.train_site(plan, fedsom.read_table(table, label="family", drop="entropy"), "A", min_count=12)
+    plan = fedsom.make_plan([describe(greedy, "A", min_count=1)], min_count=1, encoder=None)
+    summary = train(plan, fedsom.read_table(table, label="family", drop="entropy"), "A", min_count=12)
     assert summary.counts.min() >= 12
     assert summary.labels is None
     varying = np.ptp(summary.means, axis=0) > 1e-6
@@ -143,11 +147,11 @@ def test_the_sites_own_settings_win_over_the_plans(tables, caplog):
 def test_a_column_that_a_site_did_not_describe_stays_out_of_its_summary(tables):
     """The site's rare column hides from the coordinator that another was dropped, and the site forgets its --drop."""
     a, b = tables["A"].assign(rare=np.eye(400)[0]), tables["B"]
-    profiles = fedsom.describe_site(fedsom.read_table(a, drop="size"), "A"), fedsom.describe_site(b, "B")
+    profiles = describe(fedsom.read_table(a, drop="size"), "A"), describe(b, "B")
     plan = fedsom.make_plan(profiles)
     at = plan.pipeline.schema.numbers.index("size")
     for table in (a, a.drop(columns="size")):
-        assert np.ptp(fedsom.train_site(plan, table, "A").means[:, at]) == 0
+        assert np.ptp(train(plan, table, "A").means[:, at]) == 0
 
 
 def test_a_plan_can_make_a_site_more_careful(tables, federate):
@@ -157,14 +161,14 @@ def test_a_plan_can_make_a_site_more_careful(tables, federate):
 @pytest.mark.parametrize("encoder", ["umap", "neural", "spml"])
 def test_an_encoder_that_is_fitted_to_rows_is_refused(tables, federated, encoder):
     with pytest.raises(FedsomError, match="--public-rows"):
-        Atlas(encoder, keep_rows=False).fit(tables["A"], "family")
+        Atlas(encoder, keep_rows=False, noise=False).fit(tables["A"], "family")
     with pytest.raises(FedsomError, match="--public-rows"):
         fedsom.make_plan(federated[1], encoder=encoder)
 
 
 def test_another_maps_space_is_used_only_if_it_reveals_no_rows_or_they_are_public(tables, federated):
     with_rows = Atlas("pca", shape=(3, 3)).fit(tables["A"], "family")
-    for make in (fedsom.make_plan, lambda **options: Atlas(keep_rows=False, **options).fit(tables["B"])):
+    for make in (fedsom.make_plan, lambda **options: Atlas(keep_rows=False, noise=False, **options).fit(tables["B"])):
         with pytest.raises(FedsomError, match="--public-rows"):
             make(like=with_rows)
         make(like=with_rows, public_rows=True)
@@ -173,7 +177,13 @@ def test_another_maps_space_is_used_only_if_it_reveals_no_rows_or_they_are_publi
 
 @pytest.mark.parametrize("strategy", ["published", "exact"])
 def test_a_strategy_whose_nodes_can_be_rows_is_refused_without_rows(tables, strategy):
-    options = {"shape": (3, 3), "keep_rows": False, "n_sites": 2, "site_options": {"strategy": strategy}}
+    options = {
+        "shape": (3, 3),
+        "keep_rows": False,
+        "noise": False,
+        "n_sites": 2,
+        "site_options": {"strategy": strategy},
+    }
     with pytest.raises(FedsomError, match="a node can be a single row"):
         Atlas(**options).fit(tables["A"])
     assert Atlas(**options, public_rows=True).fit(tables["A"]).state_.reference is None

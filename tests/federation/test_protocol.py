@@ -1,6 +1,7 @@
-"""The four steps, in Python."""
+"""The four steps, in Python, under the count rule."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,10 @@ from sklearn.metrics import adjusted_rand_score
 import fedsom
 from fedsom import Atlas, FedsomError
 from fedsom.base.archive import to_bytes
-from fedsom.tables import scan as survey
+from fedsom.tables import scan
+
+describe = partial(fedsom.describe_site, noise=False, again=True)
+train = partial(fedsom.train_site, noise=False, again=True)
 
 
 def test_the_merged_atlas_places_new_rows_and_holds_none(federated, samples):
@@ -29,7 +33,7 @@ def test_the_merged_atlas_places_new_rows_and_holds_none(federated, samples):
 @pytest.mark.parametrize("n_sites", [None, 2])
 def test_false_alarms_are_about_as_stated(samples, n_sites):
     """Distances of the fitted rows themselves would give several times as many."""
-    atlas = Atlas(keep_rows=False, n_sites=n_sites).fit(samples(1500, 3), "family")
+    atlas = Atlas(keep_rows=False, noise=False, n_sites=n_sites).fit(samples(1500, 3), "family")
     assert 0.005 < (atlas.place(samples(4000, 4)).verdict == "unfamiliar").mean() < 0.03
 
 
@@ -57,7 +61,10 @@ def test_the_scaler_is_close_to_that_of_the_pooled_rows(federated, tables):
 
 def test_column_order_and_spelling_and_the_order_of_messages_do_not_matter(federated, federate, tables):
     other = tables["B"].iloc[:, ::-1].rename(columns=lambda name: f" {name.upper()}")
-    assert to_bytes(federate({"B": other, "A": tables["A"]})[0].state_) == to_bytes(federated[0].state_)
+    ours, theirs = federate({"B": other, "A": tables["A"]})[0].state_, federated[0].state_
+    assert to_bytes([ours.pipeline, ours.node_map, ours.stats]) == to_bytes(
+        [theirs.pipeline, theirs.node_map, theirs.stats]
+    )
 
 
 def test_sites_may_differ_in_levels_and_columns(federate, tables, caplog):
@@ -72,17 +79,15 @@ def test_sites_may_differ_in_levels_and_columns(federate, tables, caplog):
 
 
 def test_a_label_that_one_site_forgot_to_name_is_not_a_feature(federated, tables):
-    plan = fedsom.make_plan([federated[1][0], fedsom.describe_site(tables["B"], "B")])
+    plan = fedsom.make_plan([federated[1][0], describe(tables["B"], "B")])
     assert "family" not in plan.pipeline.schema.categories
 
 
 def test_sites_with_other_columns_or_scales_are_named(federated, tables):
-    strange = fedsom.describe_site(tables["B"].add_prefix("x_"), "B")
+    strange = describe(tables["B"].add_prefix("x_"), "B")
     with pytest.raises(FedsomError, match=r"Site 'A' has only|Site 'B' has only"):
         fedsom.make_plan([federated[1][0], strange])
-    scaled = [
-        fedsom.describe_site(fedsom.read_table(tables[n], scale=s), n) for n, s in (("A", "none"), ("B", "common"))
-    ]
+    scaled = [describe(fedsom.read_table(tables[n], scale=s), n) for n, s in (("A", "none"), ("B", "common"))]
     with pytest.raises(FedsomError, match="differ in their scale"):
         fedsom.make_plan(scaled)
 
@@ -91,14 +96,14 @@ def test_a_large_offset_and_a_few_blanks_do_not_spoil_the_scale():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"far": rng.normal(1e6, 2, 203), "other": rng.normal(size=203)})
     table.loc[:2, "far"] = np.nan
-    scaler = fedsom.make_plan([fedsom.describe_site(table, "A")]).pipeline.schema.scaler
+    scaler = fedsom.make_plan([describe(table, "A")]).pipeline.schema.scaler
     assert scaler.centre[0] == pytest.approx(1e6, abs=0.5)
     assert scaler.spread[0] == pytest.approx(2, rel=0.15)
 
 
 def test_rows_without_a_header_go_by_position_even_past_a_withheld_column():
     digits = load_digits(as_frame=True).data[:300]
-    atlas = Atlas(keep_rows=False).fit(digits)
+    atlas = Atlas(keep_rows=False, noise=False).fit(digits)
     assert len(atlas.state_.pipeline.schema.numbers) < 64
     np.testing.assert_array_equal(atlas.predict(digits.to_numpy()), atlas.predict(digits))
 
@@ -106,7 +111,7 @@ def test_rows_without_a_header_go_by_position_even_past_a_withheld_column():
 @pytest.mark.parametrize(("options", "name"), [({"encoder": "pca"}, "pca"), ({"image_shape": (8, 8)}, "image")])
 def test_an_encoder_is_fitted_to_the_shared_means(options, name):
     X, y = load_digits(return_X_y=True)
-    atlas = Atlas(keep_rows=False, n_sites=2, **options).fit(X[:1500], y[:1500])
+    atlas = Atlas(keep_rows=False, noise=False, n_sites=2, **options).fit(X[:1500], y[:1500])
     assert (atlas.state_.pipeline.name, atlas.state_.pipeline.holds_rows) == (name, False)
     assert (atlas.place(X[1500:]).label == y[1500:]).mean() > 0.75
 
@@ -114,10 +119,10 @@ def test_an_encoder_is_fitted_to_the_shared_means(options, name):
 def test_a_table_that_is_too_large_is_summarized_from_a_sample(tmp_path, samples, monkeypatch):
     samples(6000).to_csv(tmp_path / "a.csv", index=False)
     samples(2000, 1, [0]).to_csv(tmp_path / "b.csv", index=False)
-    monkeypatch.setattr(survey, "MAX_ROWS", 4000)
+    monkeypatch.setattr(scan, "MAX_ROWS", 4000)
     table = fedsom.read_table([tmp_path / "a.csv", tmp_path / "b.csv"], label="family")
-    plan = fedsom.make_plan([fedsom.describe_site(table, "A")])
-    summary = fedsom.train_site(plan, table, "A", share_labels=True)
+    plan = fedsom.make_plan([describe(table, "A")])
+    summary = train(plan, table, "A", share_labels=True)
     assert len(summary.counts) < 250
     assert summary.counts.sum() == pytest.approx(8000, rel=0.1)
     assert summary.labels.counts.sum(axis=0)[summary.labels.levels.index("emotet")] == pytest.approx(3500, rel=0.15)
@@ -129,15 +134,15 @@ def test_site_shape_bounds_what_a_site_sends(tables, federate):
 
 def test_a_site_that_is_too_small_is_told_so(federated, tables):
     few = pd.concat([tables["A"][:4]] * 10).drop(columns="sha256")
-    with pytest.raises(FedsomError, match="too few distinct rows to share anything: 4"):
-        fedsom.describe_site(few, "A")
+    with pytest.raises(FedsomError, match="too few distinct rows to share anything"):
+        describe(few, "A")
     with pytest.raises(FedsomError, match="fewer than 5 distinct rows"):
-        fedsom.train_site(federated[2], few, "A")
+        train(federated[2], few, "A")
 
 
 def test_without_rows_a_tiny_site_is_not_even_named(samples, caplog):
     table = samples(303).assign(lab=["x", "y", "z"] * 100 + ["tiny-lab"] * 3)
-    state = Atlas(keep_rows=False).fit(table, "family", sites="lab").state_
+    state = Atlas(keep_rows=False, noise=False).fit(table, "family", sites="lab").state_
     assert (state.site_counts.levels, state.n_rows) == (("x", "y", "z"), 300)
     assert b"tiny-lab" not in to_bytes(state)
     assert "3 of 303 rows" in caplog.text

@@ -15,13 +15,16 @@ from fedsom.encoders.neural.training import train_across
 from fedsom.encoders.neural.weights import initial_weights
 from fedsom.federation.tasks import AddUp, Reply, Request, Site
 from fedsom.som.stats import NodeStats
-from fedsom.tables import scan as survey
+from fedsom.tables import scan
 
 EXACT = {"site_options": {"strategy": "exact"}, "map_options": {"n_epochs": 4}}
 
 
 def sites_of(tables, **settings):
-    return {f"at {n}": Site(n, fedsom.read_table(table, label="family"), **settings) for n, table in tables.items()}
+    return {
+        f"at {n}": Site(n, fedsom.read_table(table, label="family"), **{"noise": False} | settings)
+        for n, table in tables.items()
+    }
 
 
 def run(sites, quorum=None, meddle=lambda replies: replies, **options):
@@ -42,7 +45,7 @@ def test_the_exact_strategy_is_pooled_training_from_the_same_start(tables, tmp_p
         for half, path in enumerate(paths):
             tables[name][half::2].to_csv(path, index=False)
     if streamed:
-        monkeypatch.setattr(survey, "MAX_ROWS", 350)
+        monkeypatch.setattr(scan, "MAX_ROWS", 350)
     sites = sites_of(files, allow=("exact",))
     state = run(sites, **EXACT).state_
     start = run(sites, **EXACT | {"map_options": {"n_epochs": 0}}).state_.node_map.weights

@@ -38,7 +38,7 @@ def write_sites(folder):
     for name, rows in (("north", table[y < 2]), ("south", table[y >= 2].iloc[:, ::-1])):
         rows.to_csv(folder / f"{name}.csv", index=False)
         (folder / f"{name}.toml").write_text(
-            f'name = "{name}"\ndata = "{name}.csv"\nshare_labels = true\nallow = ["exact"]\n'
+            f'name = "{name}"\ndata = "{name}.csv"\nshare_labels = true\nnoise = false\nallow = ["exact"]\n'
             '[read]\nlabel = "family"\nscale = "none"\n'
         )
     return table
@@ -114,7 +114,8 @@ def flwr(folder, *arguments):
     return done.stdout + done.stderr
 
 
-def test_a_real_deployment_makes_the_map_of_the_same_sites_in_one_process(tmp_path):
+def test_a_real_deployment_makes_the_map_of_the_same_sites_in_one_process(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEDSOM_RECORDS", str(tmp_path / "records"))
     table, (port, *node_ports), certificate = write_sites(tmp_path), free_ports(3), tmp_path / "link.pem"
     write_keys(tmp_path)
     (tmp_path / "user").mkdir()
@@ -147,7 +148,7 @@ def test_a_real_deployment_makes_the_map_of_the_same_sites_in_one_process(tmp_pa
     np.testing.assert_allclose(atlas.state_.node_map.weights[:, 0], 1e6, rtol=1e-4)  # large sums arrive unclipped
     assert atlas.state_.site_counts.levels == ("north", "south")
     assert atlas.state_.n_rows == len(table)
-    assert "Site 'north' shares this summary of 200 rows" in (tmp_path / "north.log").read_text()
+    assert "Site 'north' shares this summary of about 200 rows" in (tmp_path / "north.log").read_text()
 
 
 @pytest.mark.parametrize(

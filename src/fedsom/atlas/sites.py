@@ -12,7 +12,6 @@ from fedsom.federation.glue import glue_states
 from fedsom.federation.merge import merge_summaries
 from fedsom.federation.messages import SiteProfile, Summary
 from fedsom.federation.plan import Plan, plan_from_profiles
-from fedsom.fitting.options import FitOptions
 
 
 def make_plan(profiles: Sequence[SiteProfile | PathLike] = (), **options: Any) -> Plan:
@@ -27,7 +26,8 @@ def make_plan(profiles: Sequence[SiteProfile | PathLike] = (), **options: Any) -
 def merge_sites(plan: Plan | PathLike, summaries: Sequence[Summary | PathLike], quorum: int | None = None) -> Atlas:
     """The coordinator's last step. `summaries` are what `train_site` returns, or their files, in any order.
 
-    Every site in the plan must have reported, unless `quorum` says how many are enough.
+    Every site in the plan must have reported, unless `quorum` says how many are enough. A site may send further
+    summaries, each of new rows.
     """
     return Atlas.of(merge_summaries(plan, summaries, quorum))
 
@@ -48,15 +48,19 @@ def glue(
 
     It holds whatever rows they hold. An atlas without sites becomes a site, called by its entry in `names`.
     """
-    given: list[Any] = [one for item in atlases for one in (item if isinstance(item, list | tuple) else [item])]
-    names = list(_default_names(given) if names is None else map(str, names))
-    if len(given) < 2 or len(set(names)) != len(given) or len(names) != len(given):
+    given: list[Any] = []
+    for item in atlases:
+        given += item if isinstance(item, list | tuple) else [item]
+    names = _default_names(given) if names is None else [str(name) for name in names]
+    if len(given) < 2 or len(names) != len(given) or len(set(names)) != len(names):
         raise FedsomError("Gluing needs two or more different maps, each with a name of its own.")
     states = [(one if isinstance(one, Atlas) else load(one)).state_ for one in given]
-    return Atlas.of(glue_states(states, names, FitOptions(shape=shape, n_clusters=n_clusters, seed=random_state)))
+    options = Atlas(shape=shape, n_clusters=n_clusters, random_state=random_state).fit_options()
+    return Atlas.of(glue_states(states, names, options))
 
 
 def _default_names(given: Sequence[Any]) -> list[str]:
-    full = [f"map {at + 1}" if isinstance(one, Atlas) else str(one) for at, one in enumerate(given)]
+    """The files' names without their endings, unless two are then the same."""
+    full = [f"map {number}" if isinstance(one, Atlas) else str(one) for number, one in enumerate(given, 1)]
     short = [Path(name).stem for name in full]
     return short if len(set(short)) == len(short) else full

@@ -31,7 +31,11 @@ federate = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Make o
 
 PlanFile = Annotated[Path, typer.Argument(metavar="PLAN", help="Made by federate plan.", show_default=False)]
 Name = Annotated[str | None, option("The site's name. By default, the output's without its ending.")]
-MinCount = Annotated[int, typer.Option(metavar="N", help="The fewest distinct rows behind any figure.")]
+MinCount = Annotated[int | None, option("The fewest units behind any name or mean (5).", metavar="N")]
+Epsilon = Annotated[float | None, option("The privacy budget of the profile and a summary together (8).", metavar="E")]
+NoNoise = Annotated[bool, option("Use the count rule, which gives no guarantee.", "--no-noise")]
+Unit = Annotated[str | None, option('Whom a row is about, or "row". By default, the id.', metavar="COLUMN")]
+Again = Annotated[bool, option("Spend more privacy on rows that were released before.", "--again")]
 Everything = Annotated[bool, typer.Option("--json", help="Print every number that is shared, in JSON.")]
 
 
@@ -42,15 +46,28 @@ def describe(
     output: Annotated[Path, option("The profile to write.", "-o", "--output", metavar="A.profile")],
     reading: dict[str, Any],
     name: Name = None,
-    min_count: MinCount = 5,
+    epsilon: Epsilon = None,
+    no_noise: NoNoise = False,
+    unit: Unit = None,
+    min_count: MinCount = None,
     image_shape: ImageShape = None,
+    again: Again = False,
     as_json: Everything = False,
 ) -> None:
     """Step 1: describe this site's columns, and print what that shares."""
     from fedsom.federation.site import describe_site
 
     check_outputs([output], data)
-    profile = describe_site(table_of(data, reading), name or output.stem, min_count=min_count, image_shape=image_shape)
+    profile = describe_site(
+        table_of(data, reading),
+        name or output.stem,
+        epsilon=epsilon,
+        noise=not no_noise,
+        unit=unit,
+        min_count=min_count,
+        image_shape=image_shape,
+        again=again,
+    )
     _share(profile, output, as_json, "Send it to whoever runs: fedsom federate plan")
 
 
@@ -74,14 +91,18 @@ def plan(
     from fedsom.atlas.sites import make_plan
 
     check_outputs([output], [*(profiles or ()), like, config])
-    given = map_options(shape, clusters, seed) | those_set(
-        encoder=encoder, min_count=min_count, like=like and load(like)
-    )
-    made = make_plan(profiles or (), **merge_options(config, given), public_rows=public_rows)
+    flags = those_set(encoder=encoder, min_count=min_count, like=like and load(like), public_rows=public_rows or None)
+    made = make_plan(profiles or (), **merge_options(config, map_options(shape, clusters, seed) | flags))
     made.save(output)
-    facts = {"id": made.id, "sites": list(made.sites), "n_features": made.pipeline.schema.width}
-    facts |= {"shape": made.settings.lattice.shape, "encoder": made.encoder or made.pipeline.name}
-    answer(facts | {"min_count": made.min_count} if as_json else made, as_json)
+    facts = {
+        "id": made.id,
+        "sites": list(made.sites),
+        "n_features": made.pipeline.schema.width,
+        "shape": made.settings.lattice.shape,
+        "encoder": made.encoder or made.pipeline.name,
+        "min_count": made.min_count,
+    }
+    answer(facts if as_json else made, as_json)
     log.info(f"Wrote {output}. Send it to each site, for: fedsom site train {output.name} DATA -o NAME.summary")
 
 
@@ -93,24 +114,40 @@ def train(
     output: Annotated[Path, option("The summary to write.", "-o", "--output", metavar="A.summary")],
     reading: dict[str, Any],
     name: Name = None,
-    min_count: MinCount = 5,
     share_labels: Annotated[bool, option("Also share counts of the --label.", "--share-labels")] = False,
+    epsilon: Epsilon = None,
+    no_noise: NoNoise = False,
+    unit: Unit = None,
+    min_count: MinCount = None,
     image_shape: ImageShape = None,
+    again: Again = False,
+    only_new: Annotated[bool, option("Leave out the rows that were summarized before.", "--only-new")] = False,
     as_json: Everything = False,
 ) -> None:
     """Step 3: summarize this site's rows under a plan, and print what that shares.
 
-    Give the same options for the table as to describe.
+    The options that were given to describe still hold, and these can only add to them.
     """
     from fedsom.federation.messages import read_message
     from fedsom.federation.plan import Plan
-    from fedsom.federation.site import name_in_plan, train_site
+    from fedsom.federation.site import name_on_record, train_site
     from fedsom.fitting.options import table_of_images
 
     check_outputs([output], [plan_file, *data])
-    agreed, table = read_message(Plan, plan_file), table_of_images(table_of(data, reading), image_shape)
-    name = name or name_in_plan(agreed, table, output.stem, min_count)
-    summary = train_site(agreed, table, name, min_count=min_count, share_labels=share_labels)
+    agreed = read_message(Plan, plan_file)
+    table = table_of_images(table_of(data, reading), image_shape)
+    summary = train_site(
+        agreed,
+        table,
+        name or name_on_record(table, agreed, output.stem),
+        share_labels=share_labels,
+        epsilon=epsilon,
+        noise=False if no_noise else None,
+        unit=unit,
+        min_count=min_count,
+        again=again,
+        only_new=only_new,
+    )
     _share(summary, output, as_json, "Send it to whoever runs: fedsom federate merge")
 
 

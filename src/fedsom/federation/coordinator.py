@@ -1,5 +1,6 @@
 """The coordinator of sites that are online: the steps of the files, and then the rounds that have no file form."""
 
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -7,24 +8,25 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from fedsom import encoders
 from fedsom.base.archive import expect, from_bytes, to_bytes
 from fedsom.base.errors import FedsomError
-from fedsom.base.matrices import Array, Matrix, sample_positions
+from fedsom.base.matrices import Floats, sample_positions
 from fedsom.base.progress import log
 from fedsom.encoders.neural.weights import NeuralWeights, average, initial_weights
-from fedsom.federation.collecting import Collected, check_once
+from fedsom.encoders.registry import encoder_entry, encoder_names
+from fedsom.federation.collection import Collected, check_once
 from fedsom.federation.merge import check_summary, merged_state
-from fedsom.federation.messages import MAX_PROFILE_BYTES, SiteProfile, Summary, checked
-from fedsom.federation.plan import Plan, plan_for
+from fedsom.federation.messages import MAX_PROFILE_BYTES, SiteProfile, Summary, check_protocol
+from fedsom.federation.plan import Plan, plan_for, refuse_site_terms
 from fedsom.federation.simulation import site_options
-from fedsom.federation.strategies import SummedRows, exact_settings
-from fedsom.federation.tasks import AddUp, Descend, Describe, Reply, Request, Summarize, Task
+from fedsom.federation.strategies import SummedRows, stats_bytes
+from fedsom.federation.tasks import EXACT, NEURAL, AddUp, Descend, Describe, Reply, Request, Summarize, Task
 from fedsom.fitting.options import FitOptions
 from fedsom.model.pipeline import FeaturePipeline
 from fedsom.model.state import AtlasState
 from fedsom.som.nodemap import NodeMap
 from fedsom.som.rows import LocalRows
+from fedsom.som.settings import MapSettings
 from fedsom.som.stats import NodeStats
 from fedsom.som.training import train_map
 
@@ -32,6 +34,10 @@ C = TypeVar("C", SiteProfile, Summary, NodeStats, NeuralWeights)
 
 # Sends a request to some addresses. For each that is heard from in time, it gives the reply or the reason for none.
 Exchange: TypeAlias = Callable[[bytes, Sequence[str]], Mapping[str, bytes | str]]
+
+_ENVELOPE_BYTES = 2**16  # of a reply, around its content
+_LONGEST_REASON = 400  # characters; a site chooses the text
+_LARGEST_SUM = 1e30  # the sums of all sites still fit float32
 
 
 @dataclass
@@ -41,38 +47,49 @@ class Roster:
     exchange: Exchange
     addresses: list[str]
     quorum: int
-    names: dict[str, str] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)  # by address
     failures: list[str] = field(default_factory=list)
 
-    def ask(self, task: Task, kind: type[C], most_bytes: int, check: Callable[[C], object]) -> dict[str, C]:
-        """Each site's answer, by its name. `check` raises if an answer does not fit the task."""
-        replies, answers = self.exchange(to_bytes(Request(task)), self.addresses), {}
+    def ask(self, task: Task, kind: type[C], most_bytes: int, check: Callable[[C], object] | None = None) -> list[C]:
+        """The sites' answers, in the order of their names. `check` raises if an answer does not fit the task."""
+        replies = self.exchange(to_bytes(Request(task)), self.addresses)
+        answers = {}
         for address in self.addresses:
             try:
-                answer = self._opened(address, replies.get(address, "it did not answer in time"), kind, most_bytes)
-                check(answer)
+                answer = self._open(address, replies.get(address, "it did not answer in time"), kind, most_bytes)
+                if check is not None:
+                    check(answer)
                 answers[address] = answer
             except FedsomError as error:
-                who = f"Site {self.names[address]!r}" if address in self.names else f"The site at {address}"
-                self.failures.append(f"{who} is left out: {str(error)[:400].rstrip('.')}.")
-                log.warning(self.failures[-1])
-        self.addresses = list(answers)
-        check_once([self.names[address] for address in answers], self.addresses)
+                self._leave_out(address, str(error))
+        check_once([self.names[address] for address in answers], list(answers))
+        self.addresses = sorted(answers, key=self.names.__getitem__)
         if len(answers) < self.quorum:
             raise FedsomError(
                 f"{self.quorum:,} sites are needed, but only {len(answers):,} remain. {' '.join(self.failures)} "
                 "Mend that, or lower the quorum."
             )
-        return dict(sorted(((self.names[address], answer) for address, answer in answers.items()), key=lambda i: i[0]))
+        return [answers[address] for address in self.addresses]
 
-    def _opened(self, address: str, data: bytes | str, kind: type[C], most_bytes: int) -> C:
+    @property
+    def sites(self) -> list[str]:
+        """The names of those that gave the last answers, in the same order."""
+        return [self.names[address] for address in self.addresses]
+
+    def _leave_out(self, address: str, reason: str) -> None:
+        who = f"Site {self.names[address]!r}" if address in self.names else f"The site at {address}"
+        self.failures.append(f"{who} is left out: {reason[:_LONGEST_REASON].rstrip('.')}.")
+        log.warning(self.failures[-1])
+
+    def _open(self, address: str, data: bytes | str, kind: type[C], most_bytes: int) -> C:
         if isinstance(data, str):
             raise FedsomError(data)
-        reply = checked(from_bytes(Reply, data, "its reply", most_bytes + 2**16), "its reply")
+        reply = check_protocol(from_bytes(Reply, data, "its reply", most_bytes + _ENVELOPE_BYTES), "its reply")
         name = self.names.setdefault(address, reply.site)
         if isinstance(reply.content, str):
             raise FedsomError(reply.content)
-        if not isinstance(reply.content, kind) or {reply.site, getattr(reply.content, "site", name)} != {name}:
+        stated_names = {reply.site, getattr(reply.content, "site", name)}
+        if not isinstance(reply.content, kind) or stated_names != {name}:
             raise FedsomError("it answered another request, or under another name")
         return reply.content
 
@@ -84,61 +101,81 @@ def coordinate_sites(
 
     All sites must answer every request, unless `quorum` says how many are enough.
     """
-    recipe = replace(options, keep_rows=False)
-    strategy, network = site_options(recipe).strategy, _network(recipe) if recipe.encoder == "neural" else None
-    is_neural = network is not None
-    if strategy == "published":
+    refuse_site_terms(options)
+    options = replace(options, keep_rows=False)
+    strategy = site_options(options).method
+    if strategy.reveals_rows and not strategy.has_rounds:
         raise FedsomError('The weights of a site\'s map can be its rows, so real sites never use "published".')
-    if strategy == "exact":
-        exact_settings(recipe.settings(1))
+    strategy.map_settings(options.settings(n_rows=1))  # a mistake must show before any site has shared
+    network = _network(options)
+    needs = []
+    if strategy.has_rounds:
+        needs.append(EXACT)
+    if network is not None:
+        needs.append(NEURAL)
+
     roster = Roster(exchange, list(addresses), quorum or len(addresses))
-    needs = ("exact",) * (strategy == "exact") + ("neural",) * is_neural
-    profiles = list(roster.ask(Describe(needs), SiteProfile, MAX_PROFILE_BYTES, bool).values())
-    plan = plan_for(profiles, replace(recipe, encoder="none", encoder_options={}) if is_neural else recipe)
+    profiles = roster.ask(Describe(tuple(needs)), SiteProfile, MAX_PROFILE_BYTES)
+    plan = plan_for(profiles, options if network is None else replace(options, encoder="none", encoder_options={}))
     check = partial(check_summary, plan, source="its summary")
     summaries = roster.ask(Summarize(plan), Summary, plan.most_summary_bytes, check)
-    pipeline = _neural_space(roster, plan, summaries, network) if is_neural else None
-    train = partial(_exact_map, roster, plan) if strategy == "exact" else None
-    return merged_state(plan, list(summaries.values()), pipeline, train)
+    pipeline = None
+    if network is not None:
+        pipeline = FeaturePipeline(
+            plan.pipeline.schema, options.encoder, _train_network(roster, plan, summaries, network)
+        )
+    train = (
+        partial(_train_in_rounds, roster, plan, strategy.map_settings(plan.settings)) if strategy.has_rounds else None
+    )
+    return merged_state(plan, summaries, pipeline, train)
 
 
-def _exact_map(roster: Roster, plan: Plan, pipeline: FeaturePipeline, encoded: Matrix, shared: Collected) -> NodeMap:
-    """It starts over the shared means."""
+def _train_in_rounds(
+    roster: Roster, plan: Plan, settings: MapSettings, pipeline: FeaturePipeline, means: LocalRows
+) -> NodeMap:
+    """The exact strategy. It starts over the shared means."""
 
-    def ask(weights: Array, metric: str) -> list[NodeStats]:
+    def ask(weights: Floats, metric: str) -> list[NodeStats]:
         def check(stats: NodeStats) -> None:
-            expect(stats.sums.shape == weights.shape and np.abs(stats.sums).max() < 1e30, "sane sums for each node")
+            is_sane = stats.sums.shape == weights.shape and np.abs(stats.sums).max() < _LARGEST_SUM
+            expect(is_sane, "sane sums for each node")
 
-        size = 8 * (weights.size + 2 * len(weights))
-        return list(roster.ask(AddUp(pipeline, weights, metric), NodeStats, size, check).values())
+        return roster.ask(AddUp(pipeline, weights, metric), NodeStats, stats_bytes(weights), check)
 
-    rows = SummedRows(LocalRows(encoded, shared.counts), ask)
-    return train_map(rows, exact_settings(plan.settings), plan.init, plan.seed)
+    return train_map(SummedRows(means, ask), settings, plan.init, plan.seed)
 
 
-def _network(recipe: FitOptions) -> Any:
-    """An unfitted `NeuralEncoder`, checked before any site is asked."""
+def _network(options: FitOptions) -> Any:
+    """The unfitted encoder, checked before any site is asked, if it is one that sites train together. Else None."""
+    entry = encoder_entry(options.encoder) if options.encoder in encoder_names() else None
+    if entry is None or not entry.uses_sites or entry.transformer_class is None:
+        return None
     try:
-        encoder = encoders.NeuralEncoder(**{"random_state": recipe.seed, **recipe.encoder_options})
+        encoder = pkgutil.resolve_name(entry.transformer_class)(
+            **{"random_state": options.seed} | options.encoder_options
+        )
     except TypeError as error:
         raise FedsomError(f"The encoder's options are wrong: {error}.") from error
     encoder.settings()
     return encoder
 
 
-def _neural_space(roster: Roster, plan: Plan, summaries: dict[str, Summary], encoder: Any) -> FeaturePipeline:
-    """Weights are averaged each round. All sites also train on the shared means, which holds them to one space."""
-    schema, means = plan.pipeline.schema, Collected(tuple(summaries.values())).means
+def _train_network(roster: Roster, plan: Plan, summaries: list[Summary], encoder: Any) -> Any:
+    """Its model. Weights are averaged each round, and the shared means, which all sites train on, align them."""
+    schema = plan.pipeline.schema
+    means = Collected(tuple(summaries)).means
+    sizes = {summary.site: summary.counts.sum() for summary in summaries}
     settings = encoder.settings()
-    settings = replace(settings, min_count=max(settings.min_count, *(one.min_count for one in summaries.values())))
+    settings = replace(settings, min_count=max(settings.min_count, *(summary.min_count for summary in summaries)))
     landmarks = means[sample_positions(means.shape[0], encoder.n_landmarks, np.random.default_rng(plan.seed))]
     weights = initial_weights(settings, schema.width, tuple(schema.category_ranges.values()), landmarks=landmarks)
-    inputs, size = to_bytes(weights.model.inputs), len(to_bytes(weights))
+    inputs = to_bytes(weights.model.inputs)
+    most_bytes = 2 * len(to_bytes(weights))
 
     def check(own: NeuralWeights) -> None:
         expect(own.model.settings == settings and to_bytes(own.model.inputs) == inputs, "the network that it was sent")
 
     for number in range(settings.n_rounds):
-        trained = roster.ask(Descend(schema, weights, landmarks, number), NeuralWeights, 2 * size, check)
-        weights = average(list(trained.values()), [summaries[site].counts.sum() for site in trained])
-    return FeaturePipeline(schema, "neural", weights.model)
+        trained = roster.ask(Descend(schema, weights, landmarks, number), NeuralWeights, most_bytes, check)
+        weights = average(trained, [sizes[site] for site in roster.sites])
+    return weights.model

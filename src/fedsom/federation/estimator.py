@@ -20,7 +20,7 @@ class FedSOM(MapEstimator):
     """One map from several sites, each of which sends only a digest of its rows. It answers as `SOM` does.
 
     The sites are parts of `X`, which may be dense, sparse, memory-mapped or a Dask array. For sites on other machines,
-    see `describe_site`.
+    see `describe_site`. This is a simulation of how well federation maps, so it adds no noise.
 
     Parameters
     ----------
@@ -97,12 +97,16 @@ class FedSOM(MapEstimator):
 
     def fit(self, X: Any, y: Any = None, sites: Any = None) -> Self:
         """Train the map. `sites` is a key for each row; `y` is ignored."""
-        settings, options = self._settings(), SiteOptions(self.strategy, self.min_count, self.site_shape, self.assign)
+        settings = self._settings()
+        options = SiteOptions(self.strategy, self.min_count, self.site_shape, self.assign)
         check_count("n_sites", self.n_sites)
         rows = self._training_rows(X, None)
-        self.sites_ = self._site_numbers(sites, (rows.matrix if isinstance(rows, LocalRows) else rows).shape[0])
+        n_rows = rows.matrix.shape[0] if isinstance(rows, LocalRows) else rows.shape[0]
+        self.sites_ = self._random_sites(n_rows, options) if sites is None else numbered_sites(sites, n_rows)
         result = train_federated(rows, self.sites_, settings, options, self.init, generator(self.random_state))
-        self.map_, self.prototypes_, self.bytes_sent_ = result.node_map, result.prototypes, result.n_bytes
+        self.map_ = result.node_map
+        self.prototypes_ = result.prototypes
+        self.bytes_sent_ = result.n_bytes
         self.nodes_ = rows.per_row(self._assigner(), settings.metric)
         return self
 
@@ -112,15 +116,21 @@ class FedSOM(MapEstimator):
         return self._per_row(X, self._assigner())
 
     def _assigner(self) -> Callable[[Matrix], Array]:
+        """The function that gives each row its node."""
         node_map = self.map_
-        if self.assign == "meta" or self.prototypes_ is None:
-            return lambda rows: node_map.locate(rows)[0]
-        prototypes = dense(measured_as(self.prototypes_, node_map.metric))
-        nodes = node_map.locate(prototypes)[0]
-        return lambda rows: nodes[best_nodes(rows, prototypes, node_map.metric)[0][:, 0]]
+        targets = node_map.weights
+        node_of_target: Array = np.arange(len(targets), dtype=np.int32)
+        if self.assign == "prototype" and self.prototypes_ is not None:
+            targets = dense(measured_as(self.prototypes_, node_map.metric))
+            node_of_target, _ = node_map.locate(targets)
 
-    def _site_numbers(self, sites: Any, n_rows: int) -> Array:
-        if sites is None:
-            most = n_rows // self.min_count if self.strategy == "weighted" else n_rows
-            return np.asarray(generator(self.random_state).permutation(n_rows) % max(1, min(self.n_sites, most)))
-        return numbered_sites(sites, n_rows)
+        def assign(rows: Matrix) -> Array:
+            found, _ = best_nodes(rows, targets, node_map.metric)
+            return np.asarray(node_of_target[found[:, 0]])
+
+        return assign
+
+    def _random_sites(self, n_rows: int, options: SiteOptions) -> Array:
+        """Each row's site. There are fewer than `n_sites` if they would be too small to take part."""
+        n_sites = max(1, min(self.n_sites, n_rows // options.method.fewest_rows(options)))
+        return np.asarray(generator(self.random_state).permutation(n_rows) % n_sites)

@@ -10,21 +10,24 @@ from fedsom.base.archive import expect, to_bytes
 from fedsom.base.errors import FedsomError, check_choice, listing
 from fedsom.base.files import PathLike
 from fedsom.base.matrices import Matrix
-from fedsom.federation.agreeing import agree_schema, undescribed
-from fedsom.federation.collecting import check_once
-from fedsom.federation.disclosure import DisclosurePolicy
+from fedsom.encoders.registry import encoder_entry, encoder_names
+from fedsom.federation.agreement import agree_schema, undescribed
+from fedsom.federation.collection import check_once
 from fedsom.federation.groups import most_groups
 from fedsom.federation.messages import MAX_PROFILE_BYTES, Message, SiteProfile, read_message
 from fedsom.federation.simulation import site_options
-from fedsom.federation.summarizing import Summarizer
-from fedsom.fitting.encoding import encoder_name, fit_pipeline
+from fedsom.fitting.encoding import check_images, encoder_name, fit_pipeline
 from fedsom.fitting.options import FitOptions
 from fedsom.model.pipeline import FeaturePipeline
 from fedsom.som.lattice import Lattice
 from fedsom.som.settings import MapSettings
 from fedsom.tables.schema import Schema
 
-FROM_MEANS = ("none", "pca", "image")  # the encoders that can be fitted to what sites share
+_STARTS = ("pca", "sample")  # an array of weights could hold rows
+_MANY_ROWS = 10**9  # what a plan without profiles allows for
+_GROUPS_PER_NODE = 2.5  # at the least, in a map of the automatic shape
+_BYTES_PER_CELL = 24  # a value and its position, in a sparse mean and in that of its whole group
+_LABEL_BYTES_PER_GROUP = 4000
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +36,7 @@ class Plan(Message):
     settings: MapSettings
     init: str
     n_clusters: int | str
-    seed: int
+    seed: int  # of the map and of groups under the count rule, but never of noise
     min_count: int  # a site uses its own if that is higher
     sites: dict[str, str]  # each site's name and the digest of its profile; none if any site may take part
     encoder: str | None = None  # to be fitted to the shared means; None if `pipeline` is final
@@ -43,7 +46,8 @@ class Plan(Message):
     id: str = ""
 
     def __post_init__(self) -> None:
-        expect(self.encoder in (None, *FROM_MEANS) and self.init in ("pca", "sample"), "a known encoder and start")
+        expect(self.encoder is None or _fits_means(self.encoder, self.encoder_options), "a known encoder")
+        expect(self.init in _STARTS, "a known start")
         FitOptions(n_clusters=self.n_clusters, seed=self.seed, min_count=self.min_count)
 
     @property
@@ -52,95 +56,128 @@ class Plan(Message):
 
     @property
     def most_summary_bytes(self) -> int:
-        """Room for every cell of every mean, and for labels."""
-        return self.most_groups * (12 * self.pipeline.schema.width + 4000) + 2**20
-
-    def summarizer(self, min_count: int) -> Summarizer:
-        """A plan can make a site more careful than its own `min_count`, but never less."""
-        rule = DisclosurePolicy(max(DisclosurePolicy(min_count).min_count, self.min_count))
-        return Summarizer(self.id, self.pipeline.schema, self.pipeline.encode, self.most_groups, rule, self.seed)
+        """Room for every cell of every mean, for labels, and for the rest."""
+        return self.most_groups * (_BYTES_PER_CELL * self.pipeline.schema.width + _LABEL_BYTES_PER_GROUP) + 2**20
 
     def final_pipeline(self, means: Matrix) -> FeaturePipeline:
+        """The plan's own or, if its encoder was left open, one that is fitted to the shared means."""
         if self.encoder is None:
             return self.pipeline
-        recipe = FitOptions(self.encoder, seed=self.seed, encoder_options=self.encoder_options, keep_rows=False)
-        return replace(
-            fit_pipeline(self.pipeline.schema, means, np.full(means.shape[0], -1), recipe)[0], from_shared=True
-        )
+        options = FitOptions(self.encoder, seed=self.seed, encoder_options=self.encoder_options, keep_rows=False)
+        no_labels = np.full(means.shape[0], -1)
+        pipeline, _ = fit_pipeline(self.pipeline.schema, means, no_labels, options)
+        return replace(pipeline, from_shared=True)
 
     def __str__(self) -> str:
         sites = listing(self.sites, 12) if self.sites else "any site"
-        encoder = f"{self.encoder}, fitted to the shared means" if self.encoder not in (None, "none") else None
+        encoder = self.pipeline.name
+        if self.encoder not in (None, encoder):
+            encoder = f"{self.encoder}, fitted to the shared means"
         return (
             f"Plan {self.id}, for {sites}: {self.pipeline.schema.width:,} features, "
             f"a map of {'x'.join(map(str, self.settings.lattice.shape))} nodes, min_count {self.min_count}, "
-            f"encoder {encoder or self.pipeline.name}."
+            f"encoder {encoder}."
         )
 
 
-def plan_from_profiles(profiles: Sequence[SiteProfile | PathLike], recipe: FitOptions) -> Plan:
+def plan_from_profiles(profiles: Sequence[SiteProfile | PathLike], options: FitOptions) -> Plan:
     """The plan for sites that exchange files."""
-    recipe = replace(recipe, keep_rows=False)
-    if site_options(recipe).strategy != "weighted":
+    refuse_site_terms(options)
+    if site_options(options).method.reveals_rows:
         raise FedsomError('Files carry only the "weighted" strategy. For "exact", use the Flower app.')
     sites = [read_message(SiteProfile, profile, MAX_PROFILE_BYTES) for profile in profiles]
     check_once([site.site for site in sites], source_names(profiles, "profile"))
-    return plan_for(sites, recipe)
+    return plan_for(sites, replace(options, keep_rows=False))
 
 
-def plan_for(sites: Sequence[SiteProfile], recipe: FitOptions, fitted: FeaturePipeline | None = None) -> Plan:
-    """`fitted` is a space that has been made from public rows."""
-    if not sites and recipe.like is None:
+def refuse_site_terms(options: FitOptions) -> None:
+    """A coordinator who gives one of these expects it to hold, but no plan can make it."""
+    if options.epsilon is not None or not options.noise or options.unit is not None:
+        raise FedsomError("Each site sets its own epsilon, noise and unit. Leave them out of the plan's options.")
+
+
+def plan_for(sites: Sequence[SiteProfile], options: FitOptions, fitted: FeaturePipeline | None = None) -> Plan:
+    """The plan for these profiles. `fitted` is a space that has been made from public rows."""
+    if not sites and options.like is None:
         raise FedsomError("A plan needs the sites' profiles, or a map to be --like. See: fedsom site describe")
-    n_rows, min_count = sum(site.profile.n_rows for site in sites) or 10**9, site_options(recipe).min_count
-    sites, encoder, pipeline = sorted(sites, key=lambda site: site.site), None, fitted or recipe.like
-    if pipeline is None:
-        pipeline = FeaturePipeline(agree_schema(sites))
-        encoder = _encoder_from_means(pipeline.schema, n_rows, recipe)
-    elif not recipe.public_rows and not pipeline.from_shared:
-        held = (
-            "holds the rows that it was fitted to" if pipeline.holds_rows else "was fitted to rows, and can reveal them"
-        )
-        raise FedsomError(
-            f"The other map's {'encoder' if pipeline.encoder else 'schema'} {held}. If those rows may be seen by all, "
-            "say so with --public-rows. If not, make that map with --no-rows."
-        )
-    pipeline.check_storable()
-    init = recipe.init
-    check_choice("Across sites, init", init, ("pca", "sample"))
-    settings = map_settings(recipe, n_rows)
-    digests = {site.site: digest(site) for site in sites}
-    options = dict(recipe.encoder_options) if encoder else {}
-    plan = Plan(pipeline, settings, init, recipe.n_clusters, recipe.seed, min_count, digests, encoder, options)
-    plan = replace(plan, site_lattice=site_options(recipe).site_lattice(settings.lattice))
-    if encoder:
-        plan = replace(plan, undescribed=undescribed(sites, pipeline.schema))
-    if options:  # a mistake must show now, not after every site has done its work
-        plan.final_pipeline(np.eye(2, pipeline.schema.width, dtype=np.float32))
-    return replace(plan, id=hashlib.sha256(to_bytes(plan)).hexdigest()[:16])
+    sites = sorted(sites, key=lambda site: site.site)
+    check_choice("Across sites, init", options.init, _STARTS)
+    own_options = site_options(options)
+    n_rows = sum(site.profile.n_rows for site in sites) or _MANY_ROWS
+    group_size = max([own_options.min_count, *(site.terms.group_size for site in sites)])
+    settings = map_settings(options, n_rows, group_size)
+
+    given = fitted or options.like
+    if given is not None:
+        _check_shareable(given, options)
+        given = replace(given, schema=given.schema.for_sharing())
+    plan = Plan(
+        pipeline=given or FeaturePipeline(agree_schema(sites)),
+        settings=settings,
+        init=options.init,
+        n_clusters=options.n_clusters,
+        seed=options.seed,
+        min_count=own_options.min_count,
+        sites={site.site: digest(site) for site in sites},
+        site_lattice=own_options.site_lattice(settings.lattice),
+    )
+    if given is None:
+        schema = plan.pipeline.schema
+        encoder = _encoder_from_means(schema, n_rows, options)
+        plan = replace(plan, encoder=encoder, encoder_options=dict(options.encoder_options))
+        plan = replace(plan, undescribed=undescribed(sites, schema))
+        if plan.encoder_options:  # a mistake must show now, not after every site has done its work
+            plan.final_pipeline(np.eye(2, schema.width, dtype=np.float32))
+    return replace(plan, id=short_digest(plan))
 
 
-def map_settings(recipe: FitOptions, n_rows: int) -> MapSettings:
+def map_settings(options: FitOptions, n_rows: float, group_size: float) -> MapSettings:
     """Of few rows, the automatic shape is smaller than usual, so as to leave each node a mean or two."""
-    return recipe.settings(min(n_rows, 1 + int((n_rows / (12.5 * site_options(recipe).min_count)) ** 2)))
+    most_nodes = n_rows / (_GROUPS_PER_NODE * group_size)
+    rows_for_so_many = (most_nodes / 5) ** 2  # the automatic shape has 5 sqrt(rows) nodes
+    return options.settings(int(min(n_rows, 1 + rows_for_so_many)))
 
 
 def digest(profile: SiteProfile) -> str:
     """Of what a site said of its table, whatever it called itself."""
-    return hashlib.sha256(to_bytes(profile.profile)).hexdigest()[:16]
+    return short_digest(profile.profile)
+
+
+def short_digest(value: object) -> str:
+    """Of anything that can be stored."""
+    return hashlib.sha256(to_bytes(value)).hexdigest()[:16]
 
 
 def source_names(sources: Sequence[Message | PathLike], kind: str) -> list[str]:
-    return [f"{kind} {at + 1}" if isinstance(source, Message) else str(source) for at, source in enumerate(sources)]
+    """What to call each message in an error: its file, or its kind and number."""
+    numbered = enumerate(sources, 1)
+    return [f"{kind} {number}" if isinstance(source, Message) else str(source) for number, source in numbered]
 
 
-def _encoder_from_means(schema: Schema, n_rows: int, recipe: FitOptions) -> str:
-    name = encoder_name(schema, n_rows, replace(recipe, public_rows=False))
-    if name not in FROM_MEANS or hasattr(recipe.encoder, "fit") or recipe.encoder_options.get("umap"):
+def _check_shareable(pipeline: FeaturePipeline, options: FitOptions) -> None:
+    if not options.public_rows and not pipeline.from_shared:
+        part = "encoder" if pipeline.encoder else "schema"
+        risk = "was fitted to rows, and can reveal them"
+        if pipeline.holds_rows:
+            risk = "holds the rows that it was fitted to"
         raise FedsomError(
-            f"The encoder {name} is fitted to rows, and holds or can reveal them. Use auto, {', '.join(FROM_MEANS)}. "
+            f"The other map's {part} {risk}. If those rows may be seen by all, say so with --public-rows. "
+            "If not, make that map with --no-rows."
+        )
+    pipeline.check_storable()
+
+
+def _fits_means(name: str, encoder_options: dict[str, bool | int | float]) -> bool:
+    return name in encoder_names() and encoder_entry(name).fits_means(encoder_options)
+
+
+def _encoder_from_means(schema: Schema, n_rows: int, options: FitOptions) -> str:
+    name = encoder_name(schema, n_rows, replace(options, public_rows=False))
+    if hasattr(options.encoder, "fit") or not _fits_means(name, options.encoder_options):
+        choices = ", ".join(other for other in encoder_names() if _fits_means(other, {}))
+        raise FedsomError(
+            f"The encoder {name} is fitted to rows, and holds or can reveal them. Use auto, {choices}. "
             "Or fit it to rows that may be seen by all, and say so with --public-rows (in a plan, with --like MAP)."
         )
-    if name == "image" and not schema.image_shape:
-        raise FedsomError("The image encoder needs the shape of the images, such as --image-shape 28x28.")
+    check_images(name, schema)
     return name

@@ -1,69 +1,66 @@
-"""An atlas as a page for others may show it: only what its rows' sites would have shared."""
+"""`report --no-rows`: an atlas as a page for others may show it."""
 
-from dataclasses import replace
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
-from fedsom.base.errors import FedsomError
-from fedsom.base.matrices import Matrix, dense
-from fedsom.federation.collecting import Collected
-from fedsom.federation.disclosure import MIN_COUNT, DisclosurePolicy
-from fedsom.federation.merge import merged_state
-from fedsom.federation.plan import Plan
-from fedsom.model.pipeline import FeaturePipeline
+from fedsom.base.errors import FedsomError, listing
+from fedsom.base.matrices import Indices, Matrix, dense
+from fedsom.federation.units import EVERY_ROW
+from fedsom.federation.without_rows import fit_without_rows
+from fedsom.fitting.options import FitOptions
+from fedsom.model.metadata import RowMetadata
 from fedsom.model.prototypes import Prototypes
 from fedsom.model.reference import ReferenceRows
 from fedsom.model.state import AtlasState
-from fedsom.neighbors.distinct import members_of
-from fedsom.som.neighborhood import smooth
-from fedsom.som.nodemap import NodeMap, measured_as
-from fedsom.som.settings import MapSettings
-from fedsom.som.stats import node_stats
-from fedsom.tables.counts import CountTable
+from fedsom.tables.categorical import Categorical
+from fedsom.tables.chunk import CHUNK_CELLS, Chunk
+from fedsom.tables.item_sets import ItemSets
+from fedsom.tables.names import respelt
+from fedsom.tables.options import ColumnOptions, Reading
+from fedsom.tables.readers.inputs import Input
+from fedsom.tables.readers.part import FileChunk, Part, Stamp
 from fedsom.tables.schema import Schema
+from fedsom.tables.table import Table
 
-_SIGMA = 0.5
+_NAME = "This map"
+_KEPT_PARAMETERS = ("shape", "n_clusters", "random_state", "map_options")  # as the user gave them, so no secret
+_RARE_LEVEL = "(rare)"  # stands for the values that the map has no feature for
 
 
-def without_rows(state: AtlasState, min_count: int | None = None) -> AtlasState:
-    """For drawing only: its encoder and scaler are still those that were fitted to the rows."""
+def without_rows(
+    state: AtlasState,
+    min_count: int | None = None,
+    *,
+    epsilon: float | None = None,
+    noise: bool = True,
+    unit: str | None = None,
+) -> AtlasState:
+    """A state that holds only shared figures.
+
+    A map from sites is given as they shared it. The rows of any other map go through `fit --no-rows`, so the result
+    has a scaler, nodes and clusters of its own: those of `state` were fitted to the rows, and can reveal them.
+    """
     if state.prototypes is not None:
-        return _as_shared(state, state.prototypes, min_count)
-    reference, rule = state.need_reference("sharing"), DisclosurePolicy(MIN_COUNT if min_count is None else min_count)
-    lattice = state.node_map.lattice
-    plan = Plan(
-        state.pipeline, MapSettings(lattice, metric=state.node_map.metric), "pca", "auto", 0, rule.min_count, {}
-    )
-    summarize, names, summaries = replace(plan.summarizer(rule.min_count), calibrates=False), reference.metadata, []
-    for at in members_of(names.sites.codes):
-        site, rows = names.sites.values(at[:1])[0] or "(blank)", reference.rows[reference.row_of[at]]
-        summary = summarize(site[:200], rows, names.labels.take(at), len(reference) / state.n_rows)
-        summaries += [summary] if summary else []
-    if not summaries:
-        raise FedsomError(
-            f"No site of this map has {rule.min_count} distinct rows (min_count), so nothing may be shared."
-        )
-
-    def redrawn(_: FeaturePipeline, encoded: Matrix, shared: Collected) -> NodeMap:
-        return _from_means(state.node_map, encoded, shared)
-
-    shared = merged_state(plan, summaries, train=redrawn)
-    return replace(
-        shared,
-        pipeline=replace(state.pipeline, schema=_without_rare_names(state.pipeline.schema, reference, rule)),
-        n_clusters=min(state.n_clusters, len(shared.hierarchy.sizes)),
-        site_counts=shared.site_counts
-        if names.sites.levels
-        else CountTable.of(names.sites, reference.member_nodes, lattice.size),
-    )
+        if min_count is not None or epsilon is not None or not noise or unit is not None:
+            raise FedsomError(
+                "This map was made under its sites' own terms, which cannot be changed now. Leave out min_count, "
+                "epsilon, noise and unit."
+            )
+        return _as_shared(state, state.prototypes)
+    remembered = json.loads(state.parameters)
+    parameters = {name: remembered[name] for name in _KEPT_PARAMETERS if name in remembered}
+    terms = {"min_count": min_count, "epsilon": epsilon, "noise": noise}
+    options = FitOptions.from_parameters(parameters | terms | {"keep_rows": False})
+    table = _held_table(state.pipeline.schema, state.need_reference("sharing"), unit)
+    return fit_without_rows(table, replace(options, unit=table.options.unit or EVERY_ROW))
 
 
-def _as_shared(state: AtlasState, prototypes: Prototypes, min_count: int | None) -> AtlasState:
+def _as_shared(state: AtlasState, prototypes: Prototypes) -> AtlasState:
     """A map from sites, less the rows that were added to it."""
-    if min_count is not None:
-        raise FedsomError(
-            "This map was made under its sites' own min_count, which cannot be changed now. Leave it out."
-        )
     shared_counts = np.bincount(prototypes.nodes, prototypes.counts, state.node_map.lattice.size)
     if state.reference is not None and not np.allclose(state.stats.counts, shared_counts, rtol=1e-9, atol=1e-6):
         raise FedsomError(
@@ -73,23 +70,69 @@ def _as_shared(state: AtlasState, prototypes: Prototypes, min_count: int | None)
     return replace(state, reference=None, verdicts=None)
 
 
-def _from_means(node_map: NodeMap, encoded: Matrix, shared: Collected) -> NodeMap:
-    """A node's weight can be a single row, so each is replaced by the shared means that lie around it."""
-    lattice, metric = node_map.lattice, node_map.metric
-    stats = node_stats(measured_as(encoded, metric), *node_map.locate(encoded), lattice.size, shared.counts)
-    totals = np.column_stack([stats.counts, stats.sums])
-    totals = smooth(lattice, "gaussian", _SIGMA, totals) + 1e-20 * totals.mean(axis=0)  # which reaches every node
-    return NodeMap(lattice, dense(measured_as(totals[:, 1:] / totals[:, :1], metric)), metric)
+def _held_table(schema: Schema, reference: ReferenceRows, unit: str | None) -> Table:
+    """The rows that a map holds, as a table in their own units."""
+    metadata = reference.metadata
+    id_column = (schema.id or "<id>") if metadata.has_ids else None
+    site_column = (schema.site or "<site>") if metadata.sites.levels else None
+    choices = [name for name in (id_column, site_column, *metadata.annotations) if name is not None]
+    unit = id_column if unit is None else respelt([unit], choices)[0]
+    if unit not in (None, EVERY_ROW, *choices):
+        raise FedsomError(
+            f"This map does not keep {unit!r} beside its rows; it has {listing(choices) or 'no such column'}. "
+            "Make the map from its table: fedsom fit DATA --no-rows --unit COLUMN"
+        )
+    options = ColumnOptions(
+        label=schema.label or "<label>",
+        id=id_column,
+        site=site_column,
+        unit=unit if unit in choices else None,
+        categorical=tuple(schema.categories),
+        numeric=schema.numbers,
+        image_shape=schema.image_shape,
+    )
+    return Table(Input(_NAME, (), (_HeldRows(schema, reference, options),)), options=options)
 
 
-def _without_rare_names(schema: Schema, reference: ReferenceRows, rule: DisclosurePolicy) -> Schema:
-    """A column's name may be made from data, so it too needs enough rows that are neither zero nor blank there."""
-    width, fill = len(schema.numbers), schema.scaler.fill.astype(np.float32)
-    can_be_blank = np.isin(np.arange(width), np.append(schema.blank_flags, schema.word_flags))
-    blank, cells = np.where(can_be_blank, fill, np.nan), reference.rows[:][:, :width]
-    if isinstance(cells, np.ndarray):
-        n_set = ((cells != schema.scaler.apply(np.zeros((1, width)))) & (cells != blank)).sum(axis=0)
-    else:
-        n_set = np.bincount(cells.indices[cells.data != blank[cells.indices]], minlength=width)
-    told = zip(schema.numbers, rule.allows(n_set), strict=True)
-    return replace(schema, numbers=tuple(name if ok else f"(withheld {at})" for at, (name, ok) in enumerate(told)))
+@dataclass(frozen=True, eq=False)
+class _HeldRows(Part):
+    schema: Schema
+    reference: ReferenceRows
+    options: ColumnOptions
+    stamps: tuple[Stamp, ...] = ()
+
+    def read(self, reading: Reading) -> Iterator[FileChunk]:
+        step = max(1, CHUNK_CELLS // max(self.schema.sets_start, 1))
+        for start in range(0, len(self.reference), step):
+            members = np.arange(start, min(start + step, len(self.reference)))
+            yield FileChunk(_NAME, self._chunk(members))
+
+    def _chunk(self, members: Indices) -> Chunk:
+        schema = self.schema
+        rows = self.reference.features(members)
+        numbers = schema.original(rows, np.arange(len(schema.numbers)))
+        texts = {name: _category(schema, rows, name) for name in schema.categories}
+        words = np.array([np.where(text.codes >= 0, np.inf, np.nan) for text in texts.values()])
+        cells = np.hstack([numbers, words.reshape(len(texts), len(members)).T])
+        sets = {name: _named_items(schema, rows, name) for name, block in schema.sets.items() if not block.is_opaque}
+        naming = self._naming(self.reference.metadata.take(members))
+        return Chunk((*schema.numbers, *texts), cells, texts | naming, sets=sets)
+
+    def _naming(self, metadata: RowMetadata) -> dict[str, Categorical]:
+        options = self.options
+        texts = {name: text for name, text in metadata.annotations.items() if name == options.unit}
+        roles = {options.label: metadata.labels, options.site: metadata.sites, options.id: metadata.id_text()}
+        return texts | {name: text for name, text in roles.items() if name is not None}
+
+
+def _category(schema: Schema, rows: Matrix, name: str) -> Categorical:
+    levels = Categorical.of((*schema.categories[name], _RARE_LEVEL))
+    start, stop = schema.category_ranges[name]
+    return Categorical(levels.codes[dense(rows[:, start:stop]).argmax(axis=1)], levels.levels)
+
+
+def _named_items(schema: Schema, rows: Matrix, name: str) -> ItemSets:
+    items = schema.sets[name].items
+    start, _ = schema.set_ranges[name]
+    cells = sparse.coo_array(rows[:, start : start + len(items)])
+    return ItemSets.of_names(cells.row, cells.col, items, rows.shape[0])

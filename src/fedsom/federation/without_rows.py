@@ -1,77 +1,98 @@
-"""`fit --no-rows`: the protocol of real sites, with all of them in this process."""
+"""`fit --no-rows`: the protocol of real sites, with all of them in this process. Each call is a release of its own."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from fedsom.base.errors import FedsomError
-from fedsom.base.progress import log, progress
-from fedsom.federation.agreeing import agree_schema
-from fedsom.federation.describing import describe
-from fedsom.federation.disclosure import DisclosurePolicy
-from fedsom.federation.merge import merged_state
-from fedsom.federation.plan import map_settings, plan_for
+from fedsom.federation.agreement import agree_schema
+from fedsom.federation.merge import MapTrainer, merged_state
+from fedsom.federation.messages import SiteProfile
+from fedsom.federation.plan import Plan, map_settings, plan_for
+from fedsom.federation.rules import SummaryRequest, rule_for
 from fedsom.federation.simulation import federated_map, site_options
-from fedsom.federation.strategies import check_silent
-from fedsom.fitting.encoding import fit_pipeline
+from fedsom.federation.terms import Terms
+from fedsom.federation.units import Units, check_header, has_column, with_unit
 from fedsom.fitting.options import FitOptions
-from fedsom.fitting.stages import find_schema, scanned_rows, site_numbers
+from fedsom.fitting.stages import TrainingRows, find_schema, fit_encoder, training_rows
+from fedsom.model.pipeline import FeaturePipeline
 from fedsom.model.state import AtlasState
-from fedsom.neighbors.distinct import members_of, unique_rows
+from fedsom.som.nodemap import NodeMap
+from fedsom.som.rows import LocalRows
 from fedsom.tables.categorical import Categorical
 from fedsom.tables.counts import CountTable
-from fedsom.tables.scan import infer_roles
 from fedsom.tables.table import Table
 
+_WHOLE_TABLE = "all"  # the name of the one site of a table that has none
 
-def fit_without_rows(table: Table, recipe: FitOptions) -> AtlasState:
+
+def fit_without_rows(table: Table, options: FitOptions) -> AtlasState:
     """The columns are described once for the whole table, and each site then summarizes its own rows."""
-    options = site_options(recipe)
-    if options.strategy != "weighted" and not recipe.public_rows:
+    strategy = site_options(options)
+    if strategy.method.reveals_rows and not options.public_rows:
         raise FedsomError(
-            f'Under the "{options.strategy}" strategy a node can be a single row. Use "weighted", or --public-rows.'
+            f'Under the "{strategy.strategy}" strategy a node can be a single row. Use "weighted", or --public-rows.'
         )
-    if recipe.like is None:
-        found, columns = infer_roles(table)
-        for note in found.notes:
-            log.warning(note)
-        profiles = [describe(found, columns, "all", DisclosurePolicy(options.min_count), table.name)]
-        plan = None if recipe.public_rows else plan_for(profiles, recipe)
-        schema = plan.pipeline.schema if plan else agree_schema(profiles)
-    else:
-        profiles, plan = [], plan_for([], recipe)
-        schema, found = find_schema(table, recipe)
-    batch = scanned_rows(schema, found, table)
-    sites, rate = site_numbers(batch.metadata.sites, recipe), found.rate
-    del found
-    if plan is None:
-        rows, row_of = unique_rows(batch.rows)
-        labels = CountTable.of(batch.metadata.labels, row_of, rows.shape[0]).majority()[0]
-        plan = plan_for(profiles, recipe, fit_pipeline(schema, rows, labels, recipe)[0])
-    elif not profiles:
-        plan = replace(plan, settings=map_settings(recipe, len(batch.metadata)))
+    terms = _terms(options)
+    rule = rule_for(terms)
+    check_header(table)
+    table = with_unit(_with_roles_of_like(table, options), options.unit)
+    units = Units.of(table)
+    units.tell()
 
-    names = batch.metadata.sites if batch.metadata.sites.levels or sites is None else Categorical.of_numbers(sites)
-    members = [np.arange(len(names))] if sites is None else members_of(sites)
-    summarize, summaries, silent = plan.summarizer(options.min_count), [], []
-    with progress("Summarizing the rows", len(members)) as advance:
-        for at in members:
-            name = (names.values(at[:1])[0] or "all")[:200]
-            summary = summarize(
-                name, batch.rows if sites is None else batch.rows[at], batch.metadata.labels.take(at), rate
-            )
-            summaries += [summary] if summary else []
-            silent += [] if summary else [len(at)]
-            advance(1)
-    check_silent(silent, len(members), len(names), options.min_count)
-    if sites is None or options.strategy == "weighted":
-        state = merged_state(plan, summaries)
-    else:
-        settings = plan.settings
-        state = merged_state(
-            plan,
-            summaries,
-            train=lambda pipeline, *_: federated_map(pipeline.encode(batch.rows), sites, settings, recipe),
-        )
-    no_sites = CountTable.of(Categorical.blank(0), np.zeros(0, int), plan.settings.lattice.size)
-    return replace(state, site_counts=no_sites) if sites is None else state
+    profiles = [rule.describe(table, units, _WHOLE_TABLE)] if options.like is None else []
+    plan = _plan(table, profiles, options)
+    summaries = rule.summarize(table, units, SummaryRequest(plan, _WHOLE_TABLE, share_labels=True, split=options))
+    if not profiles:
+        n_rows = sum(summary.counts.sum() for summary in summaries)
+        plan = replace(plan, settings=map_settings(options, n_rows, terms.group_size))
+
+    has_sites = options.n_sites is not None or table.options.site is not None
+    train = _trainer_on_rows(table, plan, options) if has_sites and strategy.method.reveals_rows else None
+    state = merged_state(plan, summaries, train=train)
+    if has_sites:
+        return state
+    no_sites = CountTable.of(Categorical.blank(0), np.zeros(0, np.intp), state.node_map.lattice.size)
+    return replace(state, site_counts=no_sites)
+
+
+def _with_roles_of_like(table: Table, options: FitOptions) -> Table:
+    """The other map's label, id and site columns serve where the table has them and was not given its own."""
+    if options.like is None:
+        return table
+    for role in ("label", "id", "site"):
+        column = getattr(options.like.schema, role)
+        if getattr(table.options, role) is None and has_column(table, column):
+            table = table.with_roles(**{role: column})
+    return table
+
+
+def _terms(options: FitOptions) -> Terms:
+    """Where the user says that these very rows are public, noise would protect nothing, so it must be asked for."""
+    are_public = options.public_rows and options.like is None and options.epsilon is None
+    return Terms.of(options.epsilon, options.noise and not are_public, options.min_count)
+
+
+def _plan(table: Table, profiles: list[SiteProfile], options: FitOptions) -> Plan:
+    """With public rows, the encoder is fitted to the rows themselves."""
+    if not (profiles and options.public_rows):
+        return plan_for(profiles, options)
+    pipeline = FeaturePipeline(agree_schema(profiles))
+    fitted, _ = fit_encoder(pipeline.schema, _public_rows(table, pipeline, options), options)
+    return plan_for(profiles, options, fitted)
+
+
+def _public_rows(table: Table, pipeline: FeaturePipeline, options: FitOptions) -> TrainingRows:
+    schema, scan = find_schema(table, FitOptions(like=pipeline))
+    return training_rows(schema, scan, table, options)
+
+
+def _trainer_on_rows(table: Table, plan: Plan, options: FitOptions) -> MapTrainer:
+    """For the strategies that need more than means, which only public rows may use."""
+
+    def train(pipeline: FeaturePipeline, _: LocalRows) -> NodeMap:
+        rows = _public_rows(table, pipeline, options)
+        assert rows.sites is not None
+        return federated_map(pipeline.encode(rows.rows)[rows.row_of], rows.sites, plan.settings, options)
+
+    return train

@@ -25,24 +25,28 @@ from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
-server, client = ServerApp(), ClientApp()
+server = ServerApp()
+client = ClientApp()
 
 
 @server.main()
 def run(grid: Grid, context: Context) -> None:
     """The paths in the run's configuration are on the SuperLink's machine."""
     config: dict[str, Any] = dict(context.run_config)
-    output, n_sites, timeout = Path(config["output"]), config["n-sites"], config["timeout"]
+    output = Path(config["output"])
+    n_sites = config["n-sites"]
+    timeout = config["timeout"]
     if not output.is_absolute() or not output.parent.is_dir():
         raise FedsomError(f"Set output to a full path in a folder of the SuperLink's machine; got {str(output)!r}.")
     check_count("n-sites", n_sites)
     check_count("quorum", config["quorum"], low=0, high=n_sites)
     options = read_config(config["config"]) if config["config"] else {}
-    atlas = Atlas(**options, like=load(config["like"]) if config["like"] else None, public_rows=config["public-rows"])
+    like = load(config["like"]) if config["like"] else None
+    options.update(like=like, public_rows=config["public-rows"])
     quorum = config["quorum"] or n_sites
     with showing_notes(_ToFlower()):
         nodes = _wait_for_nodes(grid, n_sites, quorum, timeout)
-        atlas = coordinate(partial(_exchange, grid, timeout), nodes, atlas, quorum)
+        atlas = coordinate(partial(_exchange, grid, timeout), nodes, Atlas(**options), quorum)
         atlas.save(output)
         for line in (*str(atlas).splitlines(), f"Wrote {output}."):
             log.info(line)
@@ -57,25 +61,28 @@ def answer(message: Message, context: Context) -> Message:
         except FedsomError as error:
             log.error(str(error))
             raise FedsomError("its settings are wrong; see its own log") from None
-        return Message(_packed(site.answer(_unpacked(message))), reply_to=message)
+        return Message(_pack(site.answer(_unpack(message))), reply_to=message)
 
 
 def read_site(path: str) -> Site:
-    """From TOML: `name`, `data`, `min_count`, `share_labels`, `allow`, `image_shape` and, in [read], `read_table`'s."""
+    """From TOML: the fields of `Site`, with `data`, `image_shape` and `[read]` for its table."""
     if not path:
         raise FedsomError("Start the SuperNode with its settings: --node-config 'site=\"/full/path/site.toml\"'")
     try:
-        options = tomllib.loads(Path(path).read_text("utf-8-sig"))
-        data, allow = (_listed(options.pop(name, [])) for name in ("data", "allow"))
-        if not data or not isinstance(options.get("share_labels", False), bool):
-            raise FedsomError("data must name the table's files, and share_labels be true or false")
-        table = read_table([Path(path).parent / file for file in data], **options.pop("read", {}))
-        return Site(table=table_of_images(table, options.pop("image_shape", None)), allow=allow, **options)
+        settings = tomllib.loads(Path(path).read_text("utf-8-sig"))
+        files = [Path(path).parent / file for file in _as_tuple(settings.pop("data", []))]
+        if not files:
+            raise FedsomError("data must name the table's files")
+        reading = settings.pop("read", {})
+        if "labels" in reading:
+            reading["labels"] = Path(path).parent / reading["labels"]
+        table = table_of_images(read_table(files, **reading), settings.pop("image_shape", None))
+        return Site(table=table, allow=_as_tuple(settings.pop("allow", [])), **settings)
     except (OSError, TypeError, ValueError) as error:
         raise FedsomError(f"Cannot use {path} as a site's settings: {str(error).rstrip('.')}.") from error
 
 
-def _listed(value: Any) -> tuple[str, ...]:
+def _as_tuple(value: Any) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value)
 
 
@@ -92,18 +99,19 @@ def _wait_for_nodes(grid: Grid, n_sites: int, quorum: int, timeout: float) -> li
 
 
 def _exchange(grid: Grid, timeout: float, request: bytes, addresses: Sequence[str]) -> Mapping[str, bytes | str]:
-    messages = [Message(_packed(request), int(address.removeprefix("node ")), "query") for address in addresses]
-    return {
-        f"node {reply.metadata.src_node_id}": str(reply.error.reason) if reply.has_error() else _unpacked(reply)
-        for reply in grid.send_and_receive(messages, timeout=timeout)
-    }
+    messages = [Message(_pack(request), int(address.removeprefix("node ")), "query") for address in addresses]
+    replies: dict[str, bytes | str] = {}
+    for reply in grid.send_and_receive(messages, timeout=timeout):
+        address = f"node {reply.metadata.src_node_id}"
+        replies[address] = str(reply.error.reason) if reply.has_error() else _unpack(reply)
+    return replies
 
 
-def _packed(data: bytes) -> RecordDict:
+def _pack(data: bytes) -> RecordDict:
     return RecordDict({"fedsom": ConfigRecord({"bytes": data})})
 
 
-def _unpacked(message: Message) -> bytes:
+def _unpack(message: Message) -> bytes:
     """Anything else is no bytes, which its reader refuses as damaged."""
     data = message.content.config_records.get("fedsom", ConfigRecord()).get("bytes")
     return data if isinstance(data, bytes) else b""

@@ -9,8 +9,9 @@ from fedsom.base.display import Printable, several
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Floats, Indices, Matrix, sample_positions
 from fedsom.clustering.hierarchy import Hierarchy
+from fedsom.clustering.resolution import with_own_nodes
 from fedsom.fitting.held_rows import HeldRows, add_up_rows
-from fedsom.fitting.map_stage import cluster_count, fit_hierarchy
+from fedsom.fitting.map_stage import cluster_count, fit_hierarchy, fit_pilot
 from fedsom.fitting.node_means import means_around
 from fedsom.fitting.options import FitOptions, remembered_parameters
 from fedsom.fitting.renumbering import Merge, Split, match_clusters, overlaps, splits_and_merges
@@ -72,11 +73,12 @@ def refit_state(before: AtlasState, encoder: Any = None, device: str = "cpu") ->
 
     start = _start_weights(before.node_map, encoded, reference.nodes[sampled])
     rows: Rows = sample if is_whole else HeldRows(sample, pipeline, reference)
-    node_map = _train_from(start, before.node_map, rows, options)
+    pilot = fit_pilot(sample, *encoded.shape, replace(options, shape=before.node_map.lattice.shape))
+    node_map = with_own_nodes(_train_from(start, before.node_map, rows, options), pilot)
     moved = _relocate(reference, pipeline, node_map)
     state = _with_rows_counted(before, pipeline, node_map, moved)
 
-    hierarchy = fit_hierarchy(node_map, state.stats, sample)
+    hierarchy = fit_hierarchy(node_map, state.stats, pilot)
     old_clusters = before.clusters[reference.nodes]
     n_nodes = node_map.lattice.size
     settled_overlaps = overlaps(old_clusters, moved.nodes, _settled_copies(before, reference), n_nodes)

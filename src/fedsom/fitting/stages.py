@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Floats, Indices, Matrix
 from fedsom.base.progress import log
+from fedsom.clustering.pilot import Pilot
 from fedsom.fitting.assignment import NodeAssignment
 from fedsom.fitting.encoding import encoder_name, fit_pipeline
-from fedsom.fitting.map_stage import cluster_count, fit_hierarchy, fit_node_map
+from fedsom.fitting.map_stage import cluster_count, fit_hierarchy, fit_node_map, fit_pilot
 from fedsom.fitting.options import FitOptions
 from fedsom.fitting.streaming import StreamedRows
 from fedsom.fitting.verdict_stage import with_verdicts
@@ -79,6 +80,11 @@ class TrainingRows:
         return LocalRows(encoded, self.weights)
 
 
+class FittedMap(NamedTuple):
+    node_map: NodeMap
+    pilot: Pilot  # the first look at its rows, from which the hierarchy is built too
+
+
 def fit_state(table: Table, options: FitOptions, train_as_sites: SiteTrainer) -> AtlasState:
     """The whole fit of a map that keeps its rows."""
     schema, scan = find_schema(table, options)
@@ -92,14 +98,14 @@ def fit_state(table: Table, options: FitOptions, train_as_sites: SiteTrainer) ->
     pipeline, encoded = fit_encoder(schema, training, options)
     sample = training.weighted(encoded)
     stream = StreamedRows(sample, pipeline, table_for_schema(schema, table), part_starts)
-    node_map = fit_map(training, encoded, options, train_as_sites, stream if is_streamed else sample)
+    node_map, pilot = fit_map(training, encoded, options, train_as_sites, stream if is_streamed else sample)
 
     if is_streamed:
         del training, encoded
         assignment = stream.assign(node_map)
     else:
         assignment = NodeAssignment.of(node_map, training.distinct, encoded, training.metadata)
-    hierarchy = fit_hierarchy(node_map, assignment.stats, sample)
+    hierarchy = fit_hierarchy(node_map, assignment.stats, pilot)
     state = AtlasState(
         pipeline=pipeline,
         node_map=node_map,
@@ -164,12 +170,14 @@ def fit_encoder(schema: Schema, training: TrainingRows, options: FitOptions) -> 
 
 def fit_map(
     training: TrainingRows, encoded: Matrix, options: FitOptions, train_as_sites: SiteTrainer, rows: Rows
-) -> NodeMap:
+) -> FittedMap:
     """The map of `rows`, which are the `encoded` training rows or the whole table that these stand for."""
     n_distinct, width = encoded.shape
+    pilot = fit_pilot(training.weighted(encoded), n_distinct, width, options)
     if training.sites is None:
-        return fit_node_map(rows, n_distinct, width, options)
-    return train_as_sites(encoded[training.row_of], training.sites, options.settings(n_distinct, width), options)
+        return FittedMap(fit_node_map(rows, n_distinct, width, options, pilot), pilot)
+    settings = options.settings(n_distinct, width)
+    return FittedMap(train_as_sites(encoded[training.row_of], training.sites, settings, options), pilot)
 
 
 def site_numbers(sites: Categorical, options: FitOptions) -> Indices | None:

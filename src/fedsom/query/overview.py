@@ -18,6 +18,7 @@ class Cluster:
     n_rows: int
     n_nodes: int
     labels: dict[str, float]  # the commonest, and their shares
+    stability: float | None = None  # from 0 to 1; a map of format 1 has none
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +31,7 @@ class Overview(Printable):
     n_clusters: int
     clusters: tuple[Cluster, ...]
     trust: HoldoutMetrics | None
+    count_note: str | None = None  # where the data support no particular count, or two
 
     def __str__(self) -> str:
         kept = "" if self.n_kept_rows == self.n_rows else f" ({self.n_kept_rows:,} kept)"
@@ -41,6 +43,8 @@ class Overview(Printable):
         ]
         if self.n_clusters > _LISTED_CLUSTERS:
             lines.append(f"... and {self.n_clusters - _LISTED_CLUSTERS:,} smaller clusters")
+        if self.count_note is not None:
+            lines.append(self.count_note)
         if self.trust is not None:
             lines.append(str(self.trust))
         return "\n".join(lines)
@@ -49,9 +53,16 @@ class Overview(Printable):
         largest = sorted(self.clusters, key=lambda cluster: -cluster.n_rows)[:_LISTED_CLUSTERS]
         listed = sorted(largest, key=lambda cluster: cluster.number)
         has_labels = any(cluster.labels for cluster in listed)
-        header = ("cluster", "rows", "nodes", "labels" if has_labels else "")
-        rows = [(one.number, f"{one.n_rows:,}", one.n_nodes, shares_text(one.labels)) for one in listed]
-        return aligned(header, rows)
+        columns: dict[str, list[object]] = {
+            "cluster": [cluster.number for cluster in listed],
+            "rows": [f"{cluster.n_rows:,}" for cluster in listed],
+            "nodes": [cluster.n_nodes for cluster in listed],
+        }
+        if listed[0].stability is not None:
+            columns["stability"] = [f"{cluster.stability:.2f}" for cluster in listed]
+        if has_labels:
+            columns["labels"] = [shares_text(cluster.labels) for cluster in listed]
+        return aligned(list(columns), zip(*columns.values(), strict=True))
 
 
 def overview(state: AtlasState) -> Overview:
@@ -61,8 +72,15 @@ def overview(state: AtlasState) -> Overview:
     n_rows = np.bincount(state.clusters, state.stats.counts, state.n_clusters)
     n_nodes = np.bincount(state.clusters[state.stats.occupied], minlength=state.n_clusters)
     labels = state.labels_by_node.grouped(state.clusters)
+    stabilities = state.hierarchy.stability(state.clusters)
     clusters = tuple(
-        Cluster(number, round(n_rows[number]), int(n_nodes[number]), labels.commonest(number, n_rows=n_rows[number]))
+        Cluster(
+            number=number,
+            n_rows=round(n_rows[number]),
+            n_nodes=int(n_nodes[number]),
+            labels=labels.commonest(number, n_rows=n_rows[number]),
+            stability=None if stabilities is None else float(stabilities[number]),
+        )
         for number in range(state.n_clusters)
         if n_nodes[number]  # `remove` can empty one
     )
@@ -75,4 +93,5 @@ def overview(state: AtlasState) -> Overview:
         n_clusters=state.n_clusters,
         clusters=clusters,
         trust=None if state.verdicts is None else state.verdicts.metrics,
+        count_note=state.hierarchy.note() if state.n_clusters == state.hierarchy.natural_count() else None,
     )

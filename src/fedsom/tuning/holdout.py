@@ -64,9 +64,9 @@ class Holdout:
         """Fit the map as `fit` would, and at the size that it would give the whole table."""
         full_shape = options.settings(self.n_distinct).lattice.shape
         rows = self.fitted.weighted(encoded.fitted)
-        node_map = fit_map(self.fitted, encoded.fitted, replace(options, shape=full_shape), federated_map, rows)
+        node_map, pilot = fit_map(self.fitted, encoded.fitted, replace(options, shape=full_shape), federated_map, rows)
         stats = rows.gather(node_map.weights, node_map.metric)
-        hierarchy = fit_hierarchy(node_map, stats, rows)
+        hierarchy = fit_hierarchy(node_map, stats, pilot)
         nodes, _ = node_map.locate(encoded.scored)
         _, is_topographic_error = node_map.errors(encoded.scored)
         return Mapped(hierarchy, nodes, float(is_topographic_error.mean()))

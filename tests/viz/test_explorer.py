@@ -484,6 +484,35 @@ def test_a_served_page_says_when_its_map_has_changed(visit, service, served_file
     Atlas.of(atlas.state_).save(served_file)
 
 
+def test_a_page_without_rows_shows_its_budget_and_the_error_of_its_counts(visit, new_samples, tmp_path):
+    rows = new_samples(1500)
+    rows.loc[::10, "family"] = [f"rare {number}" for number in range(150)]
+    shared = Atlas(shape=(3, 3), n_clusters=2, keep_rows=False, epsilon=6).fit(rows, y="family", ids="sha256")
+    shared.report(tmp_path / "map.html")
+    page = visit(tmp_path / "map.html")
+    assert page.inner_text("#badge").endswith("epsilon 6")
+    assert "differentially private for each 'sha256'" in page.inner_text("#panel")
+    assert "(withheld or blank)" in page.inner_text("#legend")
+    assert "(blank)" not in page.inner_text("main")
+    show(page, cluster=0)
+    prototypes = shared.state_.prototypes
+    n_means = np.count_nonzero(shared.state_.clusters[prototypes.nodes] == 0)
+    assert f"off by about {np.ceil(prototypes.provenance.count_error * n_means**0.5):.0f}." in page.inner_text("#panel")
+    type_search(page, rows["sha256"][0])
+    assert "holds no ids" in page.inner_text("#found")
+
+
+def test_on_a_map_from_sites_a_paths_shifts_are_of_the_added_rows_alone(visit, frame, tmp_path):
+    own = table(80, 3)
+    shared = Atlas(shape=(4, 4), keep_rows=False, noise=False).fit(frame, y="family", ids="sha").add(own)
+    shared.report(tmp_path / "map.html")
+    nodes = shared.place(own)["node"]
+    medians = visit(tmp_path / "map.html").evaluate("[...columnNamed('size', pathColumns()).medians]")
+    distinct = own.assign(node=nodes).drop_duplicates(["size", "<b>depth</b>", "imports", "packer"])
+    expected = distinct.groupby("node")["size"].quantile(0.5, interpolation="lower")
+    np.testing.assert_allclose(np.array(medians)[expected.index], expected, atol=1e-3)
+
+
 def with_imports(frame):
     return frame.assign(imports=[[f"dll{n}" for n in range(count)] for count in frame["imports"]])
 
@@ -502,8 +531,10 @@ ODD_MAPS = {
     "sets": lambda frame: Atlas(shape=(4, 4)).fit(with_imports(frame)),
     "an empty cluster": emptied,
     "no rows": lambda frame: Atlas(shape=(4, 4), keep_rows=False).fit(frame, y="family"),
-    "added to": lambda frame: Atlas(shape=(4, 4), keep_rows=False).fit(frame).add(frame[:9], y="family"),
-    "mean images": lambda _: Atlas(None, (3, 3), image_shape=(8, 8), keep_rows=False).fit(load_digits().data[:200]),
+    "added to": lambda frame: Atlas(shape=(4, 4), keep_rows=False, noise=False).fit(frame).add(frame[:9], y="family"),
+    "mean images": lambda _: Atlas(None, (3, 3), image_shape=(8, 8), keep_rows=False, noise=False).fit(
+        load_digits().data[:200]
+    ),
 }
 
 

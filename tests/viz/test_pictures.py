@@ -145,7 +145,7 @@ def test_an_item_of_a_set_is_drawn_as_its_share_of_each_node(frame):
 
 
 def test_a_map_without_rows_draws_all_but_paths(frame):
-    shared = Atlas(shape=(3, 3), keep_rows=False).fit(frame, y="$y_$", sites=np.arange(240) % 2)
+    shared = Atlas(shape=(3, 3), keep_rows=False, noise=False).fit(frame, y="$y_$", sites=np.arange(240) % 2)
     assert {"0 (120)", "1 (120)"} <= set(rendered_texts(shared.plot(color="site")))
     assert 15 < shared.plot("column", column="$a_$").collections[0].get_array().max() < 25
     with pytest.raises(FedsomError, match="fedsom add"):

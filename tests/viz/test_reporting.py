@@ -110,7 +110,7 @@ def test_a_map_that_kept_only_a_sample_counts_every_row(unpack):
     assert len(page["members"]["nodes"]) == 52
     assert page["graph"]["counts"].sum() == page["labels"]["counts"]["values"].sum() == 240
     assert "Counts cover all 240 rows" in " ".join(page["notes"])
-    assert "estimates" in " ".join(unpack(atlas.report(keep_rows=False))["notes"])
+    assert "of that sample" in " ".join(unpack(atlas.report(keep_rows=False, noise=False))["notes"])
 
 
 def test_a_wide_table_keeps_the_columns_that_tell_clusters_apart(monkeypatch, unpack):
@@ -128,36 +128,49 @@ def test_a_page_without_rows_holds_no_id_and_nothing_rare(atlas, frame, unpack):
     assert all(
         word in unpack(atlas.report(), raw=True) for word in (b"SECRET-", b"SECRET p", b"SECRET f", b"section SECRET")
     )
-    shared = atlas.report(keep_rows=False)
+    shared = atlas.report(keep_rows=False, noise=False)
     page = unpack(shared)
     assert b"SECRET" not in unpack(shared, raw=True)
     assert page["members"] is page["routes"] is None
-    assert (page["badge"], sorted(page["labels"]["levels"])) == ("No rows", [*"abc"])
+    assert page["badge"]["text"].endswith("no guarantee")
+    assert sorted(page["labels"]["levels"]) == [*"abc"]
     counts = page["graph"]["counts"]
-    assert counts.sum() == len(frame)
+    assert counts.sum() == frame["sha"].nunique()
     assert counts[counts > 0].min() >= 5
     size = next(column for column in page["columns"]["columns"] if column["name"] == "size")
     assert size["highs"].max() < 10 * frame["size"].drop_duplicates().nlargest(2).iloc[1]
-    stricter = unpack(atlas.report(keep_rows=False, min_count=40))["graph"]["counts"]
+    stricter = unpack(atlas.report(keep_rows=False, noise=False, min_count=40))["graph"]["counts"]
     assert stricter[stricter > 0].min() >= 40
+
+
+def test_the_command_passes_on_the_terms_of_sharing(atlas, fedsom_cli):
+    atlas.save("map.fsom")
+    for flags, badge in (
+        (("--epsilon", "12", "--unit", "row"), "epsilon 12</span>"),
+        (("--no-noise",), "no guarantee</span>"),
+        (("--no-noise", "--min-count", "1"), "Holds single rows</span>"),
+    ):
+        code, _, notes = fedsom_cli("report", "map.fsom", "--no-rows", *flags, "-o", "map.html")
+        assert code == 0, notes
+        assert badge in Path("map.html").read_text()
 
 
 def test_a_site_with_too_few_rows_is_not_named(frame, unpack):
     sites = np.where(np.arange(len(frame)) < 3, "SECRET site", np.where(np.arange(len(frame)) % 2, "north", "south"))
-    page = Atlas(shape=(4, 4)).fit(frame, y="family", ids="sha", sites=sites).report(keep_rows=False)
+    page = Atlas(shape=(4, 4)).fit(frame, y="family", ids="sha", sites=sites).report(keep_rows=False, noise=False)
     assert b"SECRET" not in unpack(page, raw=True)
     assert sorted(unpack(page)["mixes"][0]["levels"]) == ["north", "south"]
-    assert unpack(page)["graph"]["counts"].sum() == 417
+    assert unpack(page)["graph"]["counts"].sum() == 397
     assert "too few rows are left out" in " ".join(unpack(page)["notes"])
 
 
 def test_rows_added_to_a_shared_map_stay_off_its_page(frame, unpack):
     shared = Atlas(shape=(4, 4), keep_rows=False).fit(frame.drop(columns="family"), ids="sha")
     before = shared.report()
-    assert unpack(before)["badge"] == "No rows"
-    assert unpack(shared.report(new=frame[:9]))["badge"] == "Holds new rows"
+    assert unpack(before)["badge"]["text"].endswith("epsilon 8")
+    assert unpack(shared.report(new=frame[:9]))["badge"]["text"] == "Holds new rows"
     shared.add(frame, y="family", ids="sha")
-    assert unpack(shared.report())["badge"] == "Holds rows"
+    assert unpack(shared.report())["badge"]["text"] == "Holds rows"
     assert shared.report(keep_rows=False).html == before.html
 
 
@@ -168,7 +181,10 @@ def test_what_cannot_be_shared_is_refused(atlas, frame, unpack):
     for source, options, words in (
         (atlas, {"keep_rows": False, "new": frame}, "cannot show new rows"),
         (atlas, {"min_count": 9}, "for a page without rows"),
-        (atlas, {"keep_rows": False, "min_count": 1000}, "nothing may be shared"),
+        (atlas, {"epsilon": 1}, "for a page without rows"),
+        (atlas, {"noise": False}, "for a page without rows"),
+        (atlas, {"keep_rows": False, "unit": "patient"}, "does not keep 'patient'"),
+        (atlas, {"keep_rows": False, "noise": False, "min_count": 1000}, "too few distinct rows"),
         (shared, {"keep_rows": False, "min_count": 9}, "cannot be changed"),
         (glued, {"keep_rows": False}, "glued"),
     ):

@@ -7,14 +7,7 @@ import typer
 
 from fedsom.base.errors import FedsomError
 from fedsom.base.progress import log
-from fedsom.cli.options import (
-    SELECTOR,
-    MapFile,
-    check_outputs,
-    open_map,
-    option,
-    those_set,
-)
+from fedsom.cli.options import SELECTOR, MapFile, check_outputs, open_map, option, those_set
 from fedsom.cli.table_options import reads_table, table_of
 
 _KINDS = "map, umatrix, density, column, hierarchy, path or shifts; for images also mosaic or strip."
@@ -30,6 +23,9 @@ def report(
     min_count: Annotated[
         int | None, option("With --no-rows: the fewest rows behind a figure (5).", metavar="N")
     ] = None,
+    epsilon: Annotated[float | None, option("With --no-rows: the privacy budget (8).", metavar="E")] = None,
+    no_noise: Annotated[bool, option("With --no-rows: the count rule, with no guarantee.", "--no-noise")] = False,
+    unit: Annotated[str | None, option("With --no-rows: whom the guarantee protects.", metavar="COLUMN")] = None,
 ) -> None:
     """Write the explorer: one HTML page that works offline."""
     from fedsom.viz import report as reporting
@@ -37,8 +33,19 @@ def report(
     check_outputs([output], [map_file, *(new or [])])
     if reading and not new:
         raise FedsomError(f"--{next(iter(reading))} says how to read the new rows, but there are none. Add --new DATA.")
-    state, table = open_map(map_file), table_of(new, reading) if new else None
-    reporting.report(state, output, table, title=map_file.stem, keep_rows=not no_rows, min_count=min_count)
+    state = open_map(map_file)
+    table = table_of(new, reading) if new else None
+    reporting.report(
+        state,
+        output,
+        table,
+        title=map_file.stem,
+        keep_rows=not no_rows,
+        min_count=min_count,
+        epsilon=epsilon,
+        noise=not no_noise,
+        unit=unit,
+    )
     log.info(f"Wrote {output}. Open it in a browser.")
 
 

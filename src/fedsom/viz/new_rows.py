@@ -6,14 +6,13 @@ import numpy as np
 
 from fedsom.base.display import shares_text
 from fedsom.base.matrices import Array, Indices, Matrix, stack
-from fedsom.model.batches import read_batches
+from fedsom.model.completion import read_completed
 from fedsom.model.state import AtlasState
 from fedsom.neighbors.index import NeighborIndex
 from fedsom.query.place import Placement
 from fedsom.query.shifts import feature_shifts
 from fedsom.tables.categorical import Categorical
 from fedsom.tables.counts import CountTable
-from fedsom.tables.schema import Schema
 from fedsom.tables.table import Table
 from fedsom.viz.explanations import ShownShift, Wording
 from fedsom.viz.note_taking import collecting_notes
@@ -128,20 +127,20 @@ def _look_closer(
     pictured = np.zeros(0, int)
     if schema.image_shape:
         pictured = np.flatnonzero(fair_share(sorted_kinds, thumbnails_within(schema, PICTURE_BYTES)))
-    rows = _read_rows(schema, table, listed[np.append(explained, pictured)])
+    rows = _read_rows(state, table, listed[np.append(explained, pictured)])
     reasons = dict(zip(explained.tolist(), _reasons(state, rows[: len(explained)], wording), strict=True))
     if not len(pictured):
         return None, reasons
     return Pictures(pixels_of(schema, rows[len(explained) :], THUMBNAIL_SIDE), pictured), reasons
 
 
-def _read_rows(schema: Schema, table: Table, wanted: Indices) -> Matrix:
+def _read_rows(state: AtlasState, table: Table, wanted: Indices) -> Matrix:
     """The features of the rows that the table yields at these places, which a filter makes differ from row numbers."""
     rising, place_in_rising = np.unique(wanted, return_inverse=True)
     parts = []
     start = 0
     with collecting_notes():  # placing has made the same ones
-        for batch in read_batches(schema, table, "Drawing"):
+        for batch in read_completed(state, table, "Drawing"):
             stop = start + len(batch.metadata)
             parts.append(batch.rows[rising[(rising >= start) & (rising < stop)] - start])
             start = stop
@@ -153,7 +152,7 @@ def _reasons(state: AtlasState, rows: Matrix, wording: Wording) -> list[Reason]:
         known = state.reference.rows
     else:
         assert state.prototypes is not None
-        known = NeighborIndex.build(state.prototypes.rows)
+        known = NeighborIndex.over(state.prototypes.rows)
     found = known.query(rows, _N_NEIGHBORS)
     reasons = []
     for at, (positions, squared) in enumerate(zip(found.positions, found.squared_distances, strict=True)):

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from fedsom.base.errors import listing
 from fedsom.model.state import AtlasState
-from fedsom.viz.explorer.page import Content
+from fedsom.viz.explorer.page import Badge, Content, Sharing
 from fedsom.viz.row_lists import member_cells
 from fedsom.viz.sampling import NodeSample
 from fedsom.viz.scene import Distributions
@@ -14,42 +16,48 @@ _MAX_ABSENT_COLUMNS = 20_000  # their names take some hundreds of KB
 
 def summary(state: AtlasState) -> str:
     shape = "x".join(map(str, state.node_map.lattice.shape))
-    rows = f"{state.n_rows:,} rows" if count_error(state) is None else f"about {state.n_rows:,} rows"
+    rows = f"{state.n_rows:,} rows" if state.prototypes is None else f"about {state.n_rows:,} rows"
     parts = (rows, f"{state.pipeline.schema.width:,} features", f"encoder {state.pipeline.name}", f"{shape} nodes")
     return " \N{MIDDLE DOT} ".join(parts)
 
 
-def holdings(state: AtlasState, content: Content) -> tuple[str, str]:
-    """The badge of a page that stands alone, and the sentence that explains it."""
+def badge(state: AtlasState, has_new_rows: bool) -> Badge:
+    """Which kind of page this is, if it stands alone."""
     if state.reference is not None:
-        return "Holds rows", "This page holds ids, labels and values of rows. Share it as you would share the table."
-    if content.new_rows is not None:
-        return "Holds new rows", "This page holds no row of the map, but it does hold the new rows' ids and values."
-    return "No rows", "This page holds no rows or ids, only counts and means of groups of rows, as a site shares them."
+        return Badge("Holds rows", "This page holds ids, labels and values of rows. Share it as you would the table.")
+    if has_new_rows:
+        return Badge("Holds new rows", "This page holds no row of the map, but it does hold new rows' ids and values.")
+    provenance = None if state.prototypes is None else state.prototypes.provenance
+    if provenance is not None and any(site.epsilon is None and site.min_count == 1 for site in provenance.sites):
+        return Badge("Holds single rows", "This page holds no ids, but with min_count 1 a mean can be a single row.")
+    meaning = "This page holds no rows or ids, only counts and means of groups of rows, as a site shares them."
+    if provenance is None or provenance.epsilon is None:
+        return Badge("No rows \N{MIDDLE DOT} no guarantee", meaning, is_shareable=True)
+    return Badge(f"No rows \N{MIDDLE DOT} epsilon {provenance.epsilon:g}", meaning, is_shareable=True)
 
 
-def count_error(state: AtlasState) -> str | None:
-    """How far the counts on the page may be off. None if they are exact."""
-    if state.prototypes is None:
+def sharing(state: AtlasState) -> Sharing | None:
+    """None for a map of rows, whose counts are exact."""
+    if (prototypes := state.prototypes) is None:
         return None
-    return "Counts are of shared groups of rows. Each group counts on one node, so a node's count may be far off."
+    if (provenance := prototypes.provenance) is None:
+        return Sharing(("Shared without noise, and so with no guarantee.",), None)
+    n_means = np.bincount(prototypes.nodes, minlength=state.node_map.lattice.size)
+    return Sharing(tuple(provenance.lines()), provenance.count_error**2 * n_means)
 
 
-def on_sharing(state: AtlasState, shared: AtlasState) -> Iterator[str]:
-    """How a map's page without rows differs from the map."""
-    if state.prototypes is not None:
+def on_sharing(original: AtlasState) -> Iterator[str]:
+    """How a page without rows differs from its map. No figure of the original may be in it, nor follow from it."""
+    if original.prototypes is not None:
         return
-    yield "Nodes and clusters were worked out again from those means, so they differ from the map's own."
-    if not state.holds_all_rows:
-        yield "The map keeps only a sample of its rows, so these counts are estimates."
-    elif shared.n_rows < state.n_rows:
-        yield "Sites with too few rows are left out."
+    yield "The map was made again from shared figures, so its node and cluster numbers are not the original's."
+    yield "Any sites with too few rows are left out."
+    if not original.holds_all_rows:
+        yield "The original kept only a sample of its rows, and these counts are of that sample."
 
 
 def on_figures(state: AtlasState, sample: NodeSample, columns: Distributions, n_drawable: int) -> Iterator[str]:
     """The limits of the counts, the columns and the picture."""
-    if (error := count_error(state)) is not None:
-        yield error
     if state.prototypes is not None:
         yield "Columns are summarised from means of several rows each, so their spread looks narrower than it is."
         if state.reference is not None:

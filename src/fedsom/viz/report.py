@@ -37,10 +37,13 @@ def report(
     title: str = "Map",
     keep_rows: bool = True,
     min_count: int | None = None,
+    epsilon: float | None = None,
+    noise: bool = True,
+    unit: str | None = None,
 ) -> Page:
     """The explorer, written to `path` if there is one. `new` rows are placed on it, as a layer.
 
-    With `keep_rows=False` it holds only what sites would share, under the rule of `min_count` rows (5).
+    With `keep_rows=False` it holds only what sites would share. The options after it are then those of `Atlas`.
     """
     sharing_notes: list[str] = []
     if not keep_rows:
@@ -48,23 +51,23 @@ def report(
 
         if new is not None:
             raise FedsomError("A page without rows cannot show new rows. Leave out either --no-rows or --new.")
+        sharing_notes += page_notes.on_sharing(state)
         with progress("Applying the sharing rules"):
-            shared = without_rows(state, min_count)
-        sharing_notes = list(page_notes.on_sharing(state, shared))
-        state = shared
-    elif min_count is not None:
-        raise FedsomError("min_count is for a page without rows. Add --no-rows (keep_rows=False).")
+            state = without_rows(state, min_count, epsilon=epsilon, noise=noise, unit=unit)
+    elif (min_count, epsilon, noise, unit) != (None, None, True, None):
+        raise FedsomError(
+            "min_count, epsilon, noise and unit are for a page without rows. Add --no-rows (keep_rows=False)."
+        )
 
     new_rows = None if new is None else new_rows_layer(state, new)
     with progress("Drawing the page"):
         content = content_of(state, title, with_other_cuts=True)
         if state.reference is not None:
             content = _with_rows(content, state, state.reference)
-        if new_rows is not None:
-            content = replace(content, new_rows=new_rows, is_shareable=False)
+        content = replace(content, new_rows=new_rows)
         shortfalls = tuple(page_notes.on_lists(state, content))
-        badge, holdings = page_notes.holdings(state, content)
-        page = render(replace(content, badge=badge, notes=(holdings, *shortfalls, *content.notes, *sharing_notes)))
+        badge = page_notes.badge(state, has_new_rows=new is not None)
+        page = render(replace(content, badge=badge, notes=(*shortfalls, *sharing_notes, *content.notes)))
     for note in shortfalls:
         log.warning(note)
     if path is not None:
@@ -73,7 +76,7 @@ def report(
     return page
 
 
-def content_of(state: AtlasState, title: str, with_other_cuts: bool = False) -> Content:
+def content_of(state: AtlasState, title: str, with_other_cuts: bool) -> Content:
     """All of a page that names no row."""
     schema = state.pipeline.schema
     graph = graph_of(state)
@@ -90,11 +93,10 @@ def content_of(state: AtlasState, title: str, with_other_cuts: bool = False) -> 
     return Content(
         title=title,
         summary=page_notes.summary(state),
-        badge="",
-        is_shareable=state.reference is None,
+        badge=page_notes.badge(state, has_new_rows=False),
         notes=tuple(page_notes.on_figures(state, sample, columns, len(drawable))),
         trust=tuple(str(overview(state).trust or "").splitlines()),
-        count_error=page_notes.count_error(state),
+        sharing=page_notes.sharing(state),
         graph=graph,
         cuts=cuts,
         n_clusters=state.n_clusters,

@@ -18,15 +18,14 @@ from fedsom.tables.csv_output import Columns
 from fedsom.tables.table import Table
 from fedsom.viz.explanations import Wording
 from fedsom.viz.explorer.packing import pack
-from fedsom.viz.explorer.page import Page, render
+from fedsom.viz.explorer.page import Badge, Page, render
 from fedsom.viz.new_rows import new_rows_layer
 from fedsom.viz.note_taking import collecting_notes
 from fedsom.viz.report import content_of
 from fedsom.viz.row_lists import central_first, list_members, member_cells
 from fedsom.viz.sampling import fair_share
 
-_BADGE = "Served"
-_HOLDINGS = "This page asks the service, which knows the whole map. Whoever has its address can do the same."
+_BADGE = Badge("Served", "This page asks the service, which knows the whole map. Whoever has its address can too.")
 _MAX_FOUND = 8  # ids, for a search
 _LINES_AT_ONCE = 50_000  # of a download
 
@@ -57,10 +56,8 @@ class ServedExplorer:
         """Drawn once, on first use."""
         with self._drawing:
             if self._page is None:
-                content = content_of(self._state, self._title)
-                notes = (_HOLDINGS, *content.notes)
-                served = replace(content, badge=_BADGE, is_shareable=False, notes=notes, served_version=self._version)
-                self._page = render(served)
+                content = content_of(self._state, self._title, with_other_cuts=False)
+                self._page = render(replace(content, badge=_BADGE, served_version=self._version))
         return self._page
 
     def members(self, choice: Choice, limit: int) -> str:

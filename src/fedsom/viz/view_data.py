@@ -33,7 +33,7 @@ def label_mix(state: AtlasState) -> Mix | None:
     totals = state.stats.counts if state.label_counts.levels else held_counts(state)
     mix = Mix.of(name, state.labels_by_node, totals, cell="label")
     if state.prototypes is not None and state.label_counts.levels:
-        mix = replace(mix, blank_name="(withheld or unlabelled)")
+        mix = replace(mix, blank_name="(withheld or blank)")
     return mix if mix.levels else None
 
 

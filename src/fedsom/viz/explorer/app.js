@@ -138,8 +138,8 @@ function setUpMap() {
 async function start() {
   data = await unpack($("data").textContent);
   $("data").remove();
-  $("badge").title = data.notes[0];
-  $("badge").classList.toggle("shareable", data.is_shareable);
+  $("badge").title = data.badge.meaning;
+  $("badge").classList.toggle("shareable", data.badge.is_shareable);
   setUpControls();
   setUpMap();
   setUpSearch();

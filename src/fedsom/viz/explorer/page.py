@@ -26,16 +26,32 @@ _SCRIPTS = (
 
 
 @dataclass(frozen=True)
+class Badge:
+    """Which kind of page this is."""
+
+    text: str
+    meaning: str
+    is_shareable: bool = False
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """On which terms a map's figures were shared."""
+
+    terms: tuple[str, ...]
+    count_variances: Floats | None  # (nodes,) of the error in each one's count; a map of format 1 does not say
+
+
+@dataclass(frozen=True)
 class Content:
     """All that a page knows."""
 
     title: str
     summary: str
-    badge: str  # which kind of page this is, in a few words
-    is_shareable: bool
-    notes: tuple[str, ...]  # what it holds, and what was left out
+    badge: Badge
+    notes: tuple[str, ...]  # on what was left out
     trust: tuple[str, ...]
-    count_error: str | None  # a sentence on how far its counts may be off
+    sharing: Sharing | None
     graph: DrawnGraph
     cuts: dict[int, Cut]
     n_clusters: int
@@ -76,7 +92,7 @@ def render(content: Content) -> Page:
     text = Template(_asset("page.html")).substitute(
         title=html.escape(printable(content.title)),
         summary=html.escape(printable(content.summary)),
-        badge=html.escape(content.badge),
+        badge=html.escape(content.badge.text),
         style=_asset("style.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -69,19 +69,28 @@ function overviewPanel(colors) {
   return [
     data.new_rows && newRowsBanner(),
     heading(several(view.k, "cluster"), `Click a node or a cluster.${pathHint}`, false),
-    countError(),
+    countError(allNodes()),
     data.count_note && remark(data.count_note.replaceAll("`", "")),
     html("div.spaced", clusterHead(mix?.name ?? "what sets it apart")),
     paged(largestFirst, line, 12),
+    data.sharing && [html("h3", "How it was shared"), bullets(data.sharing.terms)],
     data.trust.length > 0 && [html("h3", "How far to trust it"), bullets(data.trust)],
     html("h3", "About this page"),
-    bullets(data.notes, { id: "notes" }),
+    bullets([data.badge.meaning, ...data.notes], { id: "notes" }),
     html("h3", "Keys"),
     html("p.keys.soft", keys),
   ];
 }
 
-const countError = () => data.count_error && remark(data.count_error);
+/** How far the count of some nodes' rows may be off, if the map was made from shared means. */
+function countError(nodes) {
+  if (!data.sharing) return null;
+  const variances = data.sharing.count_variances;
+  const error = variances ? Math.ceil(Math.sqrt(sumOn(variances, nodes))) : 0;
+  const count = nodes.length === allNodes().length ? "the total" : "this count";
+  const lumps = "All rows behind a shared mean count on the mean's one node, so a small area's count can be far off.";
+  return remark(error > 0 && `Noise or rounding puts ${count} off by about ${whole(error)}. `, lumps);
+}
 
 /** Images say more than the columns do, so they go first. */
 function detailSections(choice, place, colors) {
@@ -97,7 +106,7 @@ function nodePanel(node, colors) {
   return [
     heading(`Node ${node}`, `${rowsText(data.graph.counts[node])} \u00b7 at ${coordinatesOf(node).join(",")}`),
     nodeValue(node, colors),
-    countError(),
+    countError([node]),
     html(
       "div.actions",
       html("button", { onclick: () => choose({ cluster }) }, `Cluster ${cluster}`),
@@ -121,7 +130,7 @@ function clusterPanel(cluster, colors) {
   return [
     heading(`Cluster ${cluster}`, `${size} on ${several(nOccupied, "node")} \u00b7 one of ${whole(view.k)}`),
     stabilityRemark(cluster),
-    countError(),
+    countError(nodes),
     view.new && newRowsOn(nodes, place),
     mixSections(nodes),
     detailSections({ cluster, nodes }, place, colors),
@@ -141,7 +150,7 @@ function levelPanel(colors) {
   const toFullest = html("button", { onclick: () => choose({ node: fullest }) }, `Its fullest node: ${fullest}`);
   return [
     heading(levelName(mix, only), `${mix.name} \u00b7 ${rowsText(sum(counts))} on ${several(nodes.length, "node")}`),
-    countError(),
+    data.sharing && remark("Rare labels were withheld, and so were small counts of the others. It may lie elsewhere too."),
     nodes.length > 0 && [html("div.actions", toFullest), homeSection(mix, counts)],
     companions.length > 0 && [html("h3", "It shares its nodes with"), paged(companions, companionLine, 5)],
     canIsolateMembers(colors) && memberSection({ nodes }, "members", colors),

@@ -12,8 +12,8 @@ const remark = (...parts) => html("p.soft.small", ...parts);
 const waiting = () => remark("Asking the service\u2026");
 
 /** A count of rows, marked where the page's counts are not exact. */
-const tally = (count) => (data.count_error && count > 0 ? ABOUT : "") + whole(count);
-const rowsText = (count) => (data.count_error && count > 0 ? ABOUT : "") + several(count, "row");
+const tally = (count) => (data.sharing && count > 0 ? ABOUT : "") + whole(count);
+const rowsText = (count) => (data.sharing && count > 0 ? ABOUT : "") + several(count, "row");
 
 function bullets(texts, attributes = {}) {
   const items = texts.map((text) => html("li", text));
@@ -26,7 +26,7 @@ function scaleEnds(texts) {
 }
 
 function commandLine(words) {
-  return !data.is_shareable && html("code.command", { title: "Ask the map itself" }, `fedsom ${words}`);
+  return !data.badge.is_shareable && html("code.command", { title: "Ask the map itself" }, `fedsom ${words}`);
 }
 
 /** A column's name, which colours the map by it if the page can. */

@@ -1,13 +1,15 @@
 """A fitted linear map: what PCA and SPML store in an atlas."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
 
 from fedsom.base.archive import expect, expect_indices
 from fedsom.base.errors import FedsomError, check_count
-from fedsom.base.matrices import Floats, Indices, Matrix, blocks, sample_positions
+from fedsom.base.matrices import Floats, Indices, Matrix, blocks, sample_positions, squared_norms
 from fedsom.base.pca import principal_axes
 
 _SAMPLE_CELLS = 2**23  # stored values that PCA reads: 64 MB in float64
@@ -48,13 +50,22 @@ class Projection:
         if self.columns is not None:
             rows = rows[:, self.columns]
         encoded = np.empty((rows.shape[0], len(self.components)), np.float32)
-        axes = np.ascontiguousarray(self.components.T, np.float64)
+        axes = self._axes
         for block in blocks(rows, _BLOCK_CELLS):
             if isinstance(rows, np.ndarray):
                 encoded[block] = (rows[block] - self.mean) @ axes
             else:  # centring sparse rows would fill them
-                encoded[block] = rows[block] @ axes - self.mean @ axes
+                encoded[block] = rows[block] @ axes - self._projected_mean
         return encoded
+
+    @cached_property
+    def _axes(self) -> Floats:
+        """(columns, axes). Kept, since turning wide components takes far longer than projecting one row."""
+        return np.ascontiguousarray(self.components.T, np.float64)
+
+    @cached_property
+    def _projected_mean(self) -> Floats:
+        return self.mean @ self._axes
 
     def full_components(self) -> Floats:
         """The components as (axes, width), with zeros in the columns that are not read."""
@@ -91,6 +102,30 @@ def fit_compact_pca(rows: Matrix, n_components: int, weights: Floats | None = No
     else:
         narrow = _principal_projection(sample_rows[:, columns], n_components, sample_weights, whiten)
         projection = replace(narrow, columns=columns, n_columns=rows.shape[1])
+    return _compact(projection)
+
+
+def kept_variance(principal: Projection, rows: Matrix) -> float:
+    """The share of the rows' variance that lies along the axes, in a sample. `principal` must not be whitened."""
+    sample = rows[_sample(rows)].astype(np.float64)
+    mean = np.asarray(sample.mean(axis=0))
+    variance = squared_norms(sample).mean() - mean @ mean
+    return float(principal.transform(sample).var(axis=0).sum() / variance) if variance > 0 else 1.0
+
+
+def with_random_axes(principal: Projection, n_principal: int, n_random: int) -> Projection:
+    """Its first axes, and random ones that on average keep all distances in the remaining directions.
+
+    Hundreds of families of sets are almost orthogonal, so each needs a principal axis of its own, and those without
+    one fall together. Random axes keep any number of them apart. `principal` must not be whitened.
+    """
+    axes = principal.components[:n_principal]
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], axes.dtype), (n_random, axes.shape[1]))
+    remainders = signs - (signs @ axes.T) @ axes
+    return _compact(replace(principal, components=np.vstack([axes, remainders / math.sqrt(n_random)])))
+
+
+def _compact(projection: Projection) -> Projection:
     if projection.components.size <= _MAX_FLOAT64_CELLS:
         return projection
     return replace(projection, components=projection.components.astype(np.float32))

@@ -33,7 +33,7 @@ def sets(n_rows, rng, width=300):
 
 def records(n_rows, rng):
     """Amounts in the middle of items."""
-    return sparse.csr_array(sparse.hstack([sets(n_rows, rng, 99), amounts(n_rows, rng, 5), sets(n_rows, rng, 50)]))
+    return sparse.csr_array(sparse.hstack([sets(n_rows, rng, 99), amounts(n_rows, rng, 70) / 3, sets(n_rows, rng, 50)]))
 
 
 def long_records(n_rows, rng):

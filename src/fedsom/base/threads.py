@@ -53,6 +53,11 @@ def _quota_cores(cgroup: Path) -> int | None:
     return None
 
 
+def free_threads() -> int:
+    """The threads that `in_threads` would use here: one within another call of it."""
+    return 1 if _working.get() else thread_count()
+
+
 @cache
 def _pool(size: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits the pool but not its threads."""
@@ -66,7 +71,7 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     Every thread sees the caller's context variables.
     """
     items = list(items)
-    threads = 1 if len(items) < 2 or _working.get() else thread_count()
+    threads = 1 if len(items) < 2 else free_threads()
     if threads == 1:
         return [function(item) for item in items]
     results: dict[int, R] = {}

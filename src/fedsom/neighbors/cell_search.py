@@ -16,13 +16,14 @@ import numpy as np
 
 from fedsom.base.mapped import release_pages
 from fedsom.base.matrices import Floats, Indices, Mask, Matrix
-from fedsom.base.threads import in_threads, thread_count
+from fedsom.base.threads import free_threads, in_threads
 from fedsom.neighbors.arrays import EMPTY_KEY, LANES, Heaps, Neighbors, empty_heaps, read_only
 from fedsom.neighbors.cells import Cells, by_cell, nearest_centres
 
 _MIN_BLOCK_WORK = 4_000_000  # multiplications, for the centres and one cell; less is not worth a thread
 _MAX_BLOCK = 1024  # larger blocks read each cell fewer times, but their distances to the centres leave the cache
 _BLOCKS_PER_THREAD = 2  # so that a thread which ends early can help
+_MIN_OWN_QUERIES = 100  # for a thread; fewer would each read their cells alone
 _GROWTH = 4  # a query that lacks candidates takes this many times more cells at each step
 
 
@@ -102,6 +103,16 @@ class Target(NamedTuple):
 
 def search_cells(targets: Sequence[Target], queries: Matrix, k: int) -> Neighbors:
     """The `k` nearest rows in all parts together. The candidates from each part narrow the search of the others."""
+    n_queries = queries.shape[0]
+    share = -(-n_queries // free_threads())
+    if len(targets) == 1 or not _MIN_OWN_QUERIES <= share < n_queries:
+        return _search_parts(targets, queries, k)
+    # Each thread takes its own queries through all parts, so that none waits for another at the end of each.
+    shares = [slice(start, start + share) for start in range(0, n_queries, share)]
+    return Neighbors.stacked(in_threads(lambda at: _search_parts(targets, queries[at], k), shares))
+
+
+def _search_parts(targets: Sequence[Target], queries: Matrix, k: int) -> Neighbors:
     heaps = empty_heaps(queries.shape[0], k)
     homes = []
     for target in targets:
@@ -117,7 +128,8 @@ def search_cells(targets: Sequence[Target], queries: Matrix, k: int) -> Neighbor
 def _blocks_by_home(homes: Indices, cells: Cells) -> list[Indices]:
     """The queries in blocks for threads. Those of one block want much the same cells."""
     order = by_cell(homes).astype(np.int32)
-    even_share = -(-len(order) // (_BLOCKS_PER_THREAD * thread_count()))
+    threads = free_threads()
+    even_share = -(-len(order) // (_BLOCKS_PER_THREAD * threads)) if threads > 1 else len(order)
     work_per_query = (len(cells) + len(cells.slots) // len(cells)) * cells.centres.shape[1]
     size = min(max(even_share, _MIN_BLOCK_WORK // work_per_query), _MAX_BLOCK)
     return [order[start : start + size] for start in range(0, len(order), size)]

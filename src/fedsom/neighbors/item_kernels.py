@@ -1,7 +1,7 @@
 """The compiled loops of the search through cells of sparse rows.
 
 A row is split into its *amounts*, in the columns that many rows fill, and its *items*. An inexact search first
-passes by the rows whose short sketch is far off. Amounts are measured as dense rows are, and give a lower bound, so the
+passes by the rows whose short sketch is far off. Amounts are measured by differences, and give a lower bound, so the
 items of most rows are never read. For the others, sixteen queries lie in the lanes of a table with a line for each of
 their items, and each item of the row costs one multiplication for all.
 """
@@ -15,7 +15,17 @@ from fedsom.base.matrices import Array
 from fedsom.neighbors.arrays import LANES
 from fedsom.neighbors.cell_kernels import GROUP, gather_visitors, group_from, measure_pair, open_lanes
 from fedsom.neighbors.heap_kernels import farthest, offer
-from fedsom.neighbors.simd import add, first_lane, lanes_at_most, load, repeat, store, subtract_product
+from fedsom.neighbors.simd import (
+    add,
+    add_squared_gap,
+    first_lane,
+    lanes_at_most,
+    load,
+    repeat,
+    store,
+    subtract_product,
+    sum_of,
+)
 
 # Dot products cancel. Items nearer than this share of their squared lengths are measured again, by differences.
 _CANCELLED = np.float32(0.05)
@@ -35,7 +45,7 @@ def split_rows(rows: Any, amount_columns: Array, amounts: Array, items: Any, len
             while place < amount_columns.shape[0] and amount_columns[place] < column:
                 place += 1
             if place < amount_columns.shape[0] and amount_columns[place] == column:
-                amounts[row, place] = value
+                amounts[row, place // LANES, place % LANES] = value
                 place += 1
             else:
                 items.columns[count], items.values[count] = column, value
@@ -65,7 +75,7 @@ def _cells_of(items: Any, slot: Any) -> tuple[Any, Any]:
 
 
 @kernel
-def join_rows(slots: Array, amount_columns: Array, tiles: Array, items: Any, rows: Any) -> None:
+def join_rows(slots: Array, amount_columns: Array, amounts: Array, items: Any, rows: Any) -> None:
     """Undo `split_rows` for some slots. `rows` has room for all their amounts and items."""
     count = rows.starts[0] = 0
     for row in range(slots.shape[0]):
@@ -76,24 +86,35 @@ def join_rows(slots: Array, amount_columns: Array, tiles: Array, items: Any, row
                 rows.columns[count], rows.values[count] = items.columns[cell], items.values[cell]
                 cell, count = cell + np.uint64(1), count + 1
             if place < n_amounts:
-                value = tiles[slot // LANES, place, slot % LANES]
+                value = amounts[slot, place // LANES, place % LANES]
                 rows.columns[count], rows.values[count] = amount_columns[place], value
                 count += np.float32(value).view(np.int32) != 0
         rows.starts[row + 1] = count
 
 
 @inline
-def _lay_table(own: Any, visitors: Array, line_of: Array, table: Array) -> None:
-    """Give each item of the visitors a line of the table. Line 0 stays zero, for the items that none has."""
-    n_lines = 1
-    for lane in range(visitors.shape[0]):
-        for cell in range(own.starts[visitors[lane]], own.starts[visitors[lane] + 1]):
+def _lay_table(own: Any, visitors: Array, lanes: int, n_lines: int, line_of: Array, table: Array) -> int:
+    """Enter the items of the visitors in `lanes`, and return the lines then in use. Line 0 stays zero, for all else."""
+    while lanes:
+        lane, lanes = first_lane(lanes), lanes & (lanes - 1)
+        cell, stop = _cells_of(own, visitors[lane])
+        while cell < stop:
             column = np.uint64(own.columns[cell])
-            if not line_of[column]:
-                line_of[column] = n_lines
-                store(table, n_lines, repeat(np.float32(0)))
-                n_lines += 1
-            table[line_of[column], lane] = own.values[cell]
+            store(table, n_lines, repeat(np.float32(0)))
+            is_new = line_of[column] == 0
+            line = line_of[column] + np.uint32(is_new * n_lines)
+            line_of[column], table[np.uint64(line), np.uint64(lane)] = line, own.values[cell]
+            n_lines, cell = n_lines + is_new, cell + np.uint64(1)
+    return n_lines
+
+
+@inline
+def _clear_table(own: Any, visitors: Array, lanes: int, line_of: Array) -> None:
+    while lanes:
+        lane, lanes = first_lane(lanes), lanes & (lanes - 1)
+        cell, stop = _cells_of(own, visitors[lane])
+        for at in range(cell, stop):
+            line_of[np.uint64(own.columns[at])] = 0
 
 
 @inline
@@ -136,33 +157,49 @@ def _item_differences(own: Any, row: Any, items: Any, slot: Any) -> Any:
 
 
 @inline
-def _within(found: Array, place: int, bound: Any) -> int:
-    """A bit for each row of a pair of tiles that `measure_pair` found within `bound` of one query."""
-    limit = repeat(bound)
-    near: int = lanes_at_most(load(found, 2 * place), limit) | lanes_at_most(load(found, 2 * place + 1), limit) << LANES
+def _mark_near(found: Array, place: int, limit: Any, members: int, lane: int, wanted_by: Array) -> int:
+    """Note a visitor's lane for the members whose sketches `measure_pair` found within `limit`, and return those."""
+    left, right = load(found, 2 * place), load(found, 2 * place + 1)
+    near: int = members & (lanes_at_most(left, repeat(limit)) | lanes_at_most(right, repeat(limit)) << LANES)
+    waiting = near
+    while waiting:
+        wanted_by[np.uint64(first_lane(waiting))] |= 1 << lane
+        waiting &= waiting - 1
     return near
+
+
+@inline
+def _measure_amounts(own: Array, group: Any, row: Array, into: Array, first: int) -> None:
+    """The squared distances from the amounts of one row to those of four visitors, from `into[first]` on."""
+    p, q, r, s = own[group[0]], own[group[1]], own[group[2]], own[group[3]]
+    a = b = c = d = repeat(np.float32(0))
+    for line in range(row.shape[0]):
+        values = load(row, line)
+        a, b = add_squared_gap(a, values, load(p, line)), add_squared_gap(b, values, load(q, line))
+        c, d = add_squared_gap(c, values, load(r, line)), add_squared_gap(d, values, load(s, line))
+    into[first], into[first + 1], into[first + 2], into[first + 3] = sum_of(a), sum_of(b), sum_of(c), sum_of(d)
 
 
 @kernel
 def scan_sparse(own: Any, visits: Any, layout: Any, stored: Any, line_of: Array, table: Array, heaps: Array) -> None:
-    """As `scan_dense`, for `SplitRows` against the same in tiles. Sketches of no columns rule nothing out.
+    """As `scan_dense`, for `SplitRows`. Stored sketches of no columns rule nothing out.
 
     `line_of` has a zero for each column, and `table` room for the items of 16 queries.
     """
-    amounts, own_items, own_lengths, own_sketches = own
-    tiles, items, lengths, sketches = stored
+    own_amounts, own_items, own_lengths, own_sketches = own
+    amounts, items, lengths, sketches = stored
     names, everyone = layout.names, np.empty(visits.rows.shape[0], np.int64)
     found, work = np.empty((2 * GROUP, LANES), np.float32), np.zeros((3, LANES), np.float32)
     bounds, own_part, products = 0, 1, 2  # the lines of `work`, with a lane for each visitor
-    partial, wanted_by = np.zeros((2 * LANES, LANES), np.float32), np.zeros(2 * LANES, np.int64)  # for each member
-    picked, picked_lanes, picked_near = np.empty(LANES, np.int64), np.empty(LANES, np.int64), np.empty(LANES, np.int64)
+    wanted_by = np.zeros(2 * LANES, np.int64)  # for each row of a pair of tiles, a bit for each visitor
+    partial = np.zeros((2 * LANES, LANES), np.float32)  # and the distances between their amounts
     store(table, 0, repeat(np.float32(0)))
     done = 0
     while done < visits.cells.shape[0]:
         start, stop = layout.starts[visits.cells[done]], layout.starts[visits.cells[done] + 1]
         done, n_visitors, _ = gather_visitors(visits, done, heaps, own_sketches.shape[1], everyone)
         for begin in range(0, n_visitors, LANES):
-            count, is_laid = min(LANES, n_visitors - begin), False
+            count, laid, n_lines = min(LANES, n_visitors - begin), 0, 1
             visitors = everyone[begin : begin + count]
             for lane in range(count):
                 work[bounds, lane], work[own_part, lane] = farthest(heaps, visitors[lane]), own_lengths[visitors[lane]]
@@ -171,47 +208,40 @@ def scan_sparse(own: Any, visits: Any, layout: Any, stored: Any, line_of: Array,
                 members = open_lanes(names, number, layout.n_rows, layout.allowed)
                 if other > number:
                     members |= open_lanes(names, other, layout.n_rows, layout.allowed) << LANES
-
-                n_picked = 0
+                needed = 0
                 for first in range(0, count if members else 0, GROUP):
-                    measure_pair(
-                        sketches, number, other, own_sketches, group_from(visitors, first, count - 1), first == 0, found
-                    )
-                    for lane in range(first, min(first + GROUP, count)):
-                        near = members & _within(found, lane - first, _STRETCH * work[bounds, lane])
-                        picked[n_picked], picked_lanes[n_picked], picked_near[n_picked] = visitors[lane], lane, near
-                        n_picked += near != 0
+                    group, near = group_from(visitors, first, count - 1), members
+                    if sketches.shape[1]:
+                        measure_pair(sketches, number, other, own_sketches, group, first == 0, found)
+                        near = 0
+                        for lane in range(first, min(first + GROUP, count)):
+                            limit = _STRETCH * work[bounds, lane]
+                            near |= _mark_near(found, lane - first, limit, members, lane, wanted_by)
+                    needed |= near
+                    while near and amounts.shape[1]:  # four visitors stay in the first cache while the rows pass
+                        at, near = first_lane(near), near & (near - 1)
+                        _measure_amounts(own_amounts, group, amounts[number * LANES + at], partial[at], first)
 
-                members = 0
-                for first in range(0, n_picked, GROUP):
-                    measure_pair(tiles, number, other, amounts, group_from(picked, first, n_picked - 1), False, found)
-                    for place in range(min(GROUP, n_picked - first)):
-                        lane = picked_lanes[first + place]
-                        near = picked_near[first + place] & _within(found, place, work[bounds, lane])
-                        members |= near
-                        while near:
-                            member, near = first_lane(near), near & (near - 1)
-                            partial[member, lane] = found[2 * place + member // LANES, member % LANES]
-                            wanted_by[member] |= 1 << lane
-
-                if members and not is_laid:
-                    _lay_table(own_items, visitors, line_of, table)
-                    is_laid = True
-                while members:
-                    at, members = first_lane(members), members & (members - 1)
-                    slot, lanes, wanted_by[at] = number * LANES + at, wanted_by[at], 0
+                while needed:
+                    at, needed = first_lane(needed), needed & (needed - 1)
+                    slot, lanes = number * LANES + at, wanted_by[at] if sketches.shape[1] else (1 << count) - 1
+                    lanes &= lanes_at_most(load(partial, at), load(work, bounds))
+                    wanted_by[at] = 0
+                    if not lanes:
+                        continue
+                    n_lines = _lay_table(own_items, visitors, lanes & ~laid, n_lines, line_of, table)
+                    laid |= lanes
                     minus_dots = _minus_products(items, slot, line_of, table)
                     both, doubled = add(load(work, own_part), repeat(lengths[slot])), add(minus_dots, minus_dots)
-                    lowest = subtract_product(add(load(partial, at), doubled), both, repeat(_ROUNDING - np.float32(1)))
-                    lanes &= lanes_at_most(lowest, load(work, bounds))
+                    floor = subtract_product(add(load(partial, at), doubled), both, repeat(_ROUNDING - np.float32(1)))
+                    lanes &= lanes_at_most(floor, load(work, bounds))
                     store(work, products, add(both, doubled))
                     while lanes:
                         lane, lanes = first_lane(lanes), lanes & (lanes - 1)
                         row, rest = visitors[lane], work[products, lane]
                         if not rest > _CANCELLED * (work[own_part, lane] + lengths[slot]):
                             rest = _item_differences(own_items, row, items, slot)
-                        offer(heaps, row, partial[at, lane] + rest, layout.offset + names[slot // LANES, slot % LANES])
+                        position = layout.offset + names[slot // LANES, slot % LANES]
+                        offer(heaps, row, partial[at, lane] + rest, position)
                         work[bounds, lane] = farthest(heaps, row)
-            for lane in range(count if is_laid else 0):
-                for cell in range(own_items.starts[visitors[lane]], own_items.starts[visitors[lane] + 1]):
-                    line_of[np.uint64(own_items.columns[cell])] = 0
+            _clear_table(own_items, visitors, laid, line_of)

@@ -124,17 +124,29 @@ def _least(_: Any, a: Any, b: Any) -> Any:
     return a(a, b), emit
 
 
+def _fold(builder: Any, vector: Any, combine: Any) -> Any:
+    """Combine all lanes into one number, always in the same order."""
+    for step in (8, 4, 2, 1):
+        partners = ir.Constant(ir.VectorType(cgutils.int32_t, LANES), [lane ^ step for lane in range(LANES)])
+        vector = combine(builder.shuffle_vector(vector, vector, partners), vector)
+    return builder.extract_element(vector, cgutils.int32_t(0))
+
+
 def _lowest(_: Any, lanes: Any) -> Any:
     """The lowest of all lanes, none of which may be NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         compare = builder.fcmp_ordered if isinstance(lanes.scalar, types.Float) else builder.icmp_signed
-        vector = values[0]
-        for step in (8, 4, 2, 1):
-            partners = ir.Constant(ir.VectorType(cgutils.int32_t, LANES), [lane ^ step for lane in range(LANES)])
-            swapped = builder.shuffle_vector(vector, vector, partners)
-            vector = builder.select(compare("<", swapped, vector), swapped, vector)
-        return builder.extract_element(vector, cgutils.int32_t(0))
+        return _fold(builder, values[0], lambda a, b: builder.select(compare("<", a, b), a, b))
+
+    return lanes.scalar(lanes), emit
+
+
+def _sum_of(_: Any, lanes: Any) -> Any:
+    """The sum of all lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _fold(builder, values[0], lambda a, b: builder.fadd(a, b, flags=["contract"]))
 
     return lanes.scalar(lanes), emit
 
@@ -172,6 +184,7 @@ subtract_product = intrinsic(_subtract_product)
 if_less = intrinsic(_if_less)
 least = intrinsic(_least)
 lowest = intrinsic(_lowest)
+sum_of = intrinsic(_sum_of)
 lanes_less = _lanes_where("<")
 lanes_at_most = _lanes_where("<=")
 first_lane = intrinsic(_first_lane)

@@ -1,4 +1,4 @@
-"""Sparse rows, kept cell by cell: their amounts in tiles, and their items in lists.
+"""Sparse rows, kept cell by cell: their amounts dense, and their items in lists.
 
 Cells are drawn among sketches: short dense rows, into whose columns the values are hashed. They steer an inexact
 search. They prove nothing about true distances, so an exact search visits every cell.
@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from fedsom.base.archive import expect, expect_indices
-from fedsom.base.matrices import Floats, Indices, Matrix, blocks
+from fedsom.base.matrices import Floats, Indices, Mask, Matrix, blocks
 from fedsom.base.threads import over_blocks
 from fedsom.neighbors.arrays import LANES, Heaps, SparseRows, aligned_empty, canonical, read_only, sparse_rows
 from fedsom.neighbors.cell_search import Layout, Scanner, Visits
@@ -19,6 +19,7 @@ from fedsom.neighbors.cells import Cells, cell_count, expect_array, refuse_damag
 from fedsom.neighbors.reach import needed_reach
 
 _AMOUNT_FILL = 1 / 3  # a column this full is far faster dense, and at most 1.5 times as large as in a CSR matrix
+_MIN_AMOUNTS = 4 * LANES  # fewer such columns are as quick to measure among the items, and need no padding
 _SKETCH_WIDTH = 128  # keeps a squared distance to within about an eighth
 _MIN_VALUES_FOR_SKETCH = 2 * _SKETCH_WIDTH  # a row with fewer is as quick to measure as its sketch, and hardly larger
 _HASH_WORK = 50  # hashing a value takes as long as this many multiplications in vectors
@@ -27,9 +28,9 @@ _MAX_WIDTH = 2**31
 
 
 class SplitRows(NamedTuple):
-    """Rows as `scan_sparse` takes them. For stored rows, the amounts and sketches are in tiles."""
+    """Rows as `scan_sparse` takes them. For stored rows, the sketches are in tiles."""
 
-    amounts: Floats  # (rows, amount columns) float32
+    amounts: Floats  # (rows, lines, LANES) float32, padded with zeros
     items: SparseRows
     item_lengths: Floats  # (rows,) squared
     sketches: Floats  # (rows, sketch width) float32
@@ -40,7 +41,8 @@ def _split(rows: SparseRows, amount_columns: Indices, sketch_width: int) -> Spli
     from fedsom.neighbors.item_kernels import split_rows
 
     n_rows = len(rows.starts) - 1
-    amounts = np.zeros((n_rows, len(amount_columns)), np.float32)
+    amounts = aligned_empty((n_rows, _lines_for(amount_columns), LANES))
+    amounts.fill(0)
     items = _room_for(n_rows, len(rows.values))
     lengths = np.empty(n_rows, np.float32)
     split_rows(rows, read_only(amount_columns), amounts, items, lengths)
@@ -62,6 +64,11 @@ def _sketch(rows: SparseRows, width: int) -> Floats:
     return read_only(sketches)
 
 
+def _lines_for(amount_columns: Indices) -> int:
+    """The vectors that a row's amounts take."""
+    return -(-len(amount_columns) // LANES)
+
+
 def _room_for(n_rows: int, n_cells: int) -> SparseRows:
     return SparseRows(np.empty(n_rows + 1, np.int64), np.empty(n_cells, np.int32), np.empty(n_cells, np.float32))
 
@@ -79,10 +86,16 @@ def column_counts(rows: sparse.csr_array) -> Indices:
     return counts
 
 
+def _is_amount(counts: Indices, n_rows: int) -> Mask:
+    """From `column_counts`, the columns to store dense."""
+    is_full = counts >= _AMOUNT_FILL * n_rows
+    return is_full if is_full.sum() >= _MIN_AMOUNTS else np.zeros_like(is_full)
+
+
 def scan_cost(counts: Indices, n_rows: int) -> float:
     """The cycles that a full scan costs each query of a batch, for rows with these `column_counts`."""
-    is_amount = counts >= _AMOUNT_FILL * n_rows
-    amounts = n_rows * is_amount.sum() / (2 * LANES)  # two vectors a cycle
+    is_amount = _is_amount(counts, n_rows)
+    amounts = n_rows * is_amount.sum() / LANES  # a vector a cycle
     items = 2 * counts[~is_amount].sum() / LANES  # two cycles each, shared by the queries in the lanes
     return float(amounts + items + 2 * n_rows)
 
@@ -92,7 +105,7 @@ class SparsePart:
     cells: Cells
     width: int
     amount_columns: Indices  # (amounts,) rising
-    tiles: Floats  # (tiles, amounts, LANES) float32: the amounts in each slot of `cells`
+    amounts: Floats  # (slots, lines, LANES) float32; row by row, as a query reads few of a cell
     item_starts: Indices  # (slots + 1,)
     item_columns: Indices  # (items,) rising within a slot
     item_values: Floats  # (items,) float32
@@ -108,7 +121,7 @@ class SparsePart:
         expect_indices(self.amount_columns, self.width, "columns of amounts")
         expect_array(self.sketches, np.float32, (n_slots // LANES, None, LANES), "sketches")
         expect(self.sketches.shape[1] in (0, self.cells.centres.shape[1]), "sketches as wide as the centres")
-        expect_array(self.tiles, np.float32, (n_slots // LANES, len(self.amount_columns), LANES), "tiles")
+        expect_array(self.amounts, np.float32, (n_slots, _lines_for(self.amount_columns), LANES), "amounts")
         expect_array(self.item_starts, np.int64, (n_slots + 1,), "starts of items")
         expect_array(self.item_columns, _column_type(self.width), (None,), "columns of items")
         expect_array(self.item_values, np.float32, self.item_columns.shape, "values of items")
@@ -119,7 +132,7 @@ class SparsePart:
         """Float32 rows in at most `n_cells` cells, ready for exact searches."""
         rows = canonical(rows)
         n_rows, width = rows.shape
-        amount_columns = np.flatnonzero(column_counts(rows) >= _AMOUNT_FILL * n_rows).astype(np.int32)
+        amount_columns = np.flatnonzero(_is_amount(column_counts(rows), n_rows)).astype(np.int32)
 
         def sketches_at(at: slice | Indices) -> Floats:
             chosen = sparse_rows(rows, at) if isinstance(at, slice) else sparse_rows(rows[at])
@@ -139,7 +152,7 @@ class SparsePart:
             cells=cells,
             width=width,
             amount_columns=amount_columns,
-            tiles=tiled(amounts, cells.names),
+            amounts=amounts.take(names, axis=0, mode="clip", out=aligned_empty((len(names), *amounts.shape[1:]))),
             item_starts=np.concatenate([[0], np.cumsum(sizes)]),
             item_columns=by_slot.indices.astype(_column_type(width)),
             item_values=by_slot.data,
@@ -172,7 +185,7 @@ class SparsePart:
             refuse_damage()
 
         rows = _room_for(len(at), (stops - starts).sum() + len(at) * len(self.amount_columns))
-        join_rows(slots, read_only(self.amount_columns), read_only(self.tiles), self._items, rows)
+        join_rows(slots, read_only(self.amount_columns), read_only(self.amounts), self._items, rows)
         row_starts, columns, values = _trim(rows)
         if columns.view(np.uint32).max(initial=0) >= self.width or not np.isfinite(values).all():
             refuse_damage()
@@ -185,9 +198,9 @@ class SparsePart:
 
         own = _split(sparse_rows(canonical(queries)), self.amount_columns, self.cells.centres.shape[1])
         sketches = self.sketches[:, :0] if exact else self.sketches
-        stored = SplitRows(read_only(self.tiles), self._items, read_only(self.item_lengths), read_only(sketches))
+        stored = SplitRows(read_only(self.amounts), self._items, read_only(self.item_lengths), read_only(sketches))
         most_items = int(np.diff(own.items.starts).max(initial=0))
-        n_lines = 1 + min(LANES * most_items, self.width)
+        n_lines = min(LANES * most_items, self.width) + 2  # with one of zeros, and one that is cleared ahead
 
         def scan(visits: Visits, layout: Layout, heaps: Heaps) -> None:
             line_of = np.zeros(self.width, np.uint32)

@@ -1,6 +1,8 @@
 """`SOM`: the map as a scikit-learn estimator."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +11,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fedsom.base.matrices import Array, Matrix, check_finite, generator, stack
+from fedsom.base.matrices import Array, Floats, Indices, Mask, Matrix, check_finite, generator, stack
+from fedsom.neighbors.device import on_device
 from fedsom.som.distributed import DaskRows, is_dask
 from fedsom.som.nodemap import NodeMap, measured_as
 from fedsom.som.rows import LocalRows, checked_weights
@@ -20,55 +23,54 @@ _SETTINGS = (
     *("shape", "topology", "wrap", "rule", "kernel", "metric"),
     *("sigma", "alpha", "n_epochs", "full_passes", "batch_size", "repeats"),
 )
+# `partial_fit` remembers enough earlier rows for its late epochs to draw on.
 _REMEMBERED_PER_NODE = 50
+_MIN_REMEMBERED = 10_000
 
 
 class MapEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """What a fitted map answers, however it was trained. `fit` must set `map_` and `nodes_`."""
 
     map_: NodeMap
-    nodes_: Array
+    nodes_: Indices
 
     @property
-    def weights_(self) -> Array:
+    def weights_(self) -> Floats:
         """The nodes' weight vectors, (n_nodes, d), in C order of the lattice."""
         return self.map_.weights
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Indices:
         """Each row's best node."""
-        check_is_fitted(self, "map_")
-        node_map = self.map_
-        return self._per_row(X, lambda rows: node_map.locate(rows)[0])
+        return self._per_row(X, partial(_best_nodes, self._current_map()))
 
-    def fit_predict(self, X: Any, y: Any = None, **options: Any) -> Array:
+    def fit_predict(self, X: Any, y: Any = None, **options: Any) -> Indices:
+        """Train the map, and return each row's best node."""
         return np.asarray(self.fit(X, y, **options).nodes_)
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any) -> Floats:
         """Each row's distance to every node, (n, n_nodes)."""
-        check_is_fitted(self, "map_")
-        node_map = self.map_
-        return self._per_row(X, lambda rows: _all_distances(node_map, rows))
+        return self._per_row(X, partial(_all_distances, self._current_map()))
 
     def quantization_error(self, X: Any) -> float:
         """The mean distance from a row to its best node."""
-        check_is_fitted(self, "map_")
-        node_map = self.map_
-        return float(self._per_row(X, lambda rows: node_map.distance(node_map.locate(rows)[1])).mean())
+        return float(self._per_row(X, partial(_best_distances, self._current_map())).mean())
 
     def topographic_error(self, X: Any) -> float:
         """The share of rows whose two best nodes are not neighbours. Diagonal nodes are not neighbours."""
-        check_is_fitted(self, "map_")
-        node_map = self.map_
-        return float(self._per_row(X, lambda rows: node_map.errors(rows)[1]).mean())
+        return float(self._per_row(X, partial(_are_best_two_apart, self._current_map())).mean())
 
     def score(self, X: Any, y: Any = None) -> float:
         """The quantization error, negated so that higher is better."""
         return -self.quantization_error(X)
 
-    def u_matrix(self) -> Array:
+    def u_matrix(self) -> Floats:
         """Each node's mean distance to its neighbours, in the shape of the map."""
+        return self._current_map().u_matrix()
+
+    def _current_map(self) -> NodeMap:
+        """The fitted map without its prepared search, since `weights_` may have been edited in place."""
         check_is_fitted(self, "map_")
-        return self.map_.u_matrix()
+        return replace(self.map_)
 
     def _settings(self) -> MapSettings:
         return MapSettings.from_options(**{name: getattr(self, name) for name in _SETTINGS if hasattr(self, name)})
@@ -93,7 +95,8 @@ class MapEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def _per_row(self, X: Any, function: Callable[[Matrix], Array]) -> Array:
         rows = DaskRows(X) if is_dask(X) else LocalRows(self._matrix(X, reset=False))
-        return rows.per_row(function, self.map_.metric)
+        with on_device(getattr(self, "device", None)):
+            return rows.per_row(function, self.map_.metric)
 
     @property
     def _n_features_out(self) -> int:
@@ -125,6 +128,7 @@ class SOM(MapEstimator):
     full_passes : use every row and node in every batch epoch. By default all but the last epoch use samples.
     batch_size, repeats : each online epoch draws `batch_size` rows (default: all) and goes over them `repeats` times.
     random_state : the seed. One seed gives one map on any number of threads.
+    device : "cpu", or "cuda" or "cuda:N" to search dense rows on a GPU through torch.
 
     Attributes
     ----------
@@ -147,7 +151,7 @@ class SOM(MapEstimator):
         rule: str = "batch",
         kernel: str = "gaussian",
         metric: str = "euclidean",
-        init: str | Array = "pca",
+        init: str | Floats = "pca",
         sigma: float | tuple[float, float] | None = None,
         alpha: float | tuple[float, float] | None = None,
         n_epochs: int | None = None,
@@ -155,6 +159,7 @@ class SOM(MapEstimator):
         batch_size: int | None = None,
         repeats: int = 1,
         random_state: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.shape = shape
         self.topology = topology
@@ -170,15 +175,17 @@ class SOM(MapEstimator):
         self.batch_size = batch_size
         self.repeats = repeats
         self.random_state = random_state
+        self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train the map. `y` is ignored."""
         settings = self._settings()
         rows = self._training_rows(X, sample_weight)
-        self.map_ = node_map = train_map(rows, settings, self.init, generator(self.random_state))
-        self.nodes_ = rows.per_row(lambda part: node_map.locate(part)[0], settings.metric)
+        with on_device(self.device):
+            self.map_ = train_map(rows, settings, self.init, generator(self.random_state))
+            self.nodes_ = rows.per_row(partial(_best_nodes, self._current_map()), settings.metric)
         counts = np.bincount(self.nodes_, rows.sample_weight, settings.lattice.size)
-        self._past: tuple[Matrix, Array] = self.weights_, counts.astype(float)
+        self._past: tuple[Matrix, Floats] = self.weights_, counts.astype(float)  # for a later `partial_fit`
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -186,26 +193,52 @@ class SOM(MapEstimator):
 
         `nodes_` then describes this chunk.
         """
-        settings, rng, first = self._settings(), generator(self.random_state), not hasattr(self, "map_")
-        matrix = self._matrix(X, reset=first)
-        check_finite(matrix)
-        n_rows = matrix.shape[0]
+        settings = self._settings()
+        rng = generator(self.random_state)
+        is_first = not hasattr(self, "map_")
+        chunk = self._matrix(X, reset=is_first)
+        check_finite(chunk)
+        n_rows = chunk.shape[0]
         weights = checked_weights(np.ones(n_rows) if sample_weight is None else sample_weight, n_rows)
-        if not first:
-            weights = np.append(self._past[1], weights)
-        rows = LocalRows(matrix if first else stack([self._past[0], matrix]), weights)
-        self.map_ = train_map(rows, settings, self.init if first else self.weights_, rng)
-        self.nodes_ = self.map_.locate(matrix)[0]
-        size = max(10_000, _REMEMBERED_PER_NODE * settings.lattice.size)
+        if is_first:
+            rows = LocalRows(chunk, weights)
+        else:
+            past_rows, past_weights = self._past
+            weights = np.append(past_weights, weights)
+            rows = LocalRows(stack([past_rows, chunk]), weights)
+        with on_device(self.device):
+            self.map_ = train_map(rows, settings, self.init if is_first else self.weights_, rng)
+            self.nodes_ = _best_nodes(self._current_map(), chunk)
+
+        size = max(_MIN_REMEMBERED, _REMEMBERED_PER_NODE * settings.lattice.size)
         kept, kept_weights = rows.sample(size, rng)
-        self._past = kept.copy(), np.full(size, weights.sum() / size) if kept_weights is None else kept_weights
+        if kept_weights is None:
+            kept_weights = np.full(size, weights.sum() / size)
+        self._past = kept.copy(), kept_weights
         return self
 
 
-def _all_distances(node_map: NodeMap, rows: Matrix) -> Array:
+def _best_nodes(node_map: NodeMap, rows: Matrix) -> Indices:
+    nodes, _ = node_map.locate(rows)
+    return nodes
+
+
+def _best_distances(node_map: NodeMap, rows: Matrix) -> Floats:
+    _, squared = node_map.locate(rows)
+    return node_map.distance(squared)
+
+
+def _are_best_two_apart(node_map: NodeMap, rows: Matrix) -> Mask:
+    _, are_apart = node_map.errors(rows)
+    return are_apart
+
+
+def _all_distances(node_map: NodeMap, rows: Matrix) -> Floats:
     check_finite(rows)
-    rows, weights = measured_as(rows.astype(np.float64), node_map.metric), node_map.weights
+    rows = measured_as(rows.astype(np.float64), node_map.metric)
+    weights = node_map.weights
     if isinstance(rows, np.ndarray):  # centred, or a large offset would cancel every digit
         centre = np.median(weights, axis=0)
-        rows, weights = rows - centre, weights - centre
+        rows = rows - centre
+        weights = weights - centre
     return node_map.distance(euclidean_distances(rows, weights, squared=True))

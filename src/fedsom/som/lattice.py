@@ -7,9 +7,11 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from fedsom.base.errors import FedsomError, check_count
-from fedsom.base.matrices import Array
+from fedsom.base.matrices import Floats, Indices, Mask
 
-MAX_NODES, MAX_AXES, LONGEST_AXIS = 250_000, 8, 5_000
+MAX_NODES = 250_000  # training holds several copies of the weights in float64
+MAX_AXES = 8  # the online rule's table of offsets doubles with each
+LONGEST_AXIS = 5_000  # smoothing needs a square matrix of this side
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Lattice:
         return math.prod(map(int, self.shape))
 
     @cached_property
-    def coordinates(self) -> Array:
+    def coordinates(self) -> Indices:
         """Each node's index along each axis, (size, axes)."""
         return np.indices(self.shape).reshape(len(self.shape), -1).T
 
@@ -49,7 +51,7 @@ class Lattice:
         return (self.shape[0], 2 * self.shape[1]) if self.hexagonal else self.shape
 
     @cached_property
-    def ticks(self) -> Array:
+    def ticks(self) -> Indices:
         """Each node's place on that grid, (size, axes)."""
         if not self.hexagonal:
             return self.coordinates
@@ -57,44 +59,50 @@ class Lattice:
         return np.column_stack([rows, 2 * columns + rows % 2])
 
     @property
-    def spacing(self) -> Array:
+    def spacing(self) -> Floats:
         """The length of one step of the grid along each axis."""
         return np.array([math.sqrt(0.75), 0.5]) if self.hexagonal else np.ones(len(self.shape))
 
     @property
-    def positions(self) -> Array:
+    def positions(self) -> Floats:
         """Each node's position in space, (size, axes)."""
         return np.asarray(self.ticks * self.spacing)
 
-    def squared_length(self, steps: Array, axis: int) -> Array:
+    def squared_length(self, steps: Indices, axis: int) -> Floats:
         """The squared length of some grid steps along one axis, the short way round if wrapped."""
         steps = np.abs(steps)
         if self.wrapped:
             steps = np.minimum(steps, self.grid[axis] - steps)
         return np.asarray((steps * self.spacing[axis]) ** 2)
 
-    def squared_distance(self, a: Array | int, b: Array | int) -> Array:
+    def squared_distance(self, a: Indices | int, b: Indices | int) -> Floats:
         """Between nodes `a` and `b`, which broadcast."""
         along = (self.squared_length(ticks[a] - ticks[b], axis) for axis, ticks in enumerate(self.ticks.T))
         return np.asarray(sum(along))
 
-    def adjacent(self, a: Array, b: Array) -> Array:
-        return np.asarray(np.abs(self.squared_distance(a, b) - 1) < 1e-9)
+    def adjacent(self, a: Indices, b: Indices) -> Mask:
+        """Whether nodes `a` and `b` are neighbours."""
+        return np.asarray(np.abs(self.squared_distance(a, b) - 1) < 1e-9)  # hexagonal distances are rounded
 
-    def edges(self) -> Array:
+    def edges(self) -> Indices:
         """Every pair of neighbours once, lower node first, (edges, 2)."""
-        steps = [*np.eye(len(self.shape), dtype=int), *([(1, 1), (1, -1)] if self.hexagonal else [])]
-        a = np.tile(np.arange(self.size), len(steps))
-        b = np.concatenate([np.ravel_multi_index((self.coordinates + s).T, self.shape, mode="wrap") for s in steps])
-        return np.unique(np.sort(np.column_stack([a, b])[self.adjacent(a, b)], axis=1), axis=0)
+        steps = np.eye(len(self.shape), dtype=int).tolist()
+        if self.hexagonal:
+            steps += [[1, 1], [1, -1]]
+        starts = np.tile(np.arange(self.size), len(steps))
+        reached = [np.ravel_multi_index((self.coordinates + step).T, self.shape, mode="wrap") for step in steps]
+        ends = np.concatenate(reached)
+        pairs = np.column_stack([starts, ends])[self.adjacent(starts, ends)]
+        return np.unique(np.sort(pairs, axis=1), axis=0)
 
-    def thinned(self, stride: float) -> Array:
+    def thinned(self, stride: float) -> Indices:
         """Nodes about `stride` apart, spread evenly over the lattice."""
-        return _spread(self.shape, stride)
+        return _thinned_nodes(self.shape, stride)
 
 
 @lru_cache(64)
-def _spread(shape: tuple[int, ...], stride: float) -> Array:
+def _thinned_nodes(shape: tuple[int, ...], stride: float) -> Indices:
     counts = [min(side, max(2, math.ceil(side / stride))) for side in shape]
     along = [((np.arange(n) + 0.5) * side / n).astype(int) for n, side in zip(counts, shape, strict=True)]
-    return np.asarray(np.arange(math.prod(shape)).reshape(shape)[np.ix_(*along)].ravel())
+    nodes = np.arange(math.prod(shape)).reshape(shape)
+    return np.asarray(nodes[np.ix_(*along)].ravel())

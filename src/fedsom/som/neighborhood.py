@@ -3,62 +3,78 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fedsom.base.matrices import Array
+from fedsom.base.matrices import Floats, Indices
 from fedsom.som.lattice import Lattice
 
+Strides: TypeAlias = tuple[float, float]  # of the thinned nodes that give values, and of those that get them
+
 # Each takes squared lattice distances and sigma. The exponential kernel is the paper's: its distance is not squared.
-KERNELS: dict[str, Callable[[Array, float], Array]] = {
+KERNELS: dict[str, Callable[[Floats, float], Floats]] = {
     "gaussian": lambda squared, sigma: np.exp(-squared / (2 * sigma**2)),
     "exponential": lambda squared, sigma: np.exp(-np.sqrt(squared) / (2 * sigma**2)),
-    "bubble": lambda squared, sigma: (squared <= sigma**2 + 1e-9).astype(float),
+    "bubble": lambda squared, sigma: (squared <= sigma**2 + 1e-9).astype(float),  # hexagonal distances are rounded
 }
 _NEGLIGIBLE = 1e-30  # anything smaller would make subnormal products, which are slow
+_BLOCK_PAIRS = 2**21  # of nodes, for the kernels that need every pair: 16 MB
 
 
-def pull(kernel: str, squared: Array, sigma: float) -> Array:
+class _Subgrid(NamedTuple):
+    """The smallest grid that holds some thinned nodes."""
+
+    ticks: list[Indices]  # for each axis, those of the lattice's grid that the nodes use
+    cells: Indices | slice  # each node's cell in it; on a hexagonal lattice, half of the cells have none
+
+
+def pull(kernel: str, squared: Floats, sigma: float) -> Floats:
+    """The kernel's value at these squared lattice distances."""
     strength = KERNELS[kernel](squared, sigma)
     return np.where(strength < _NEGLIGIBLE, 0.0, strength)
 
 
-def smooth(lattice: Lattice, kernel: str, sigma: float, values: Array, strides: tuple[float, float] = (1, 1)) -> Array:
+def smooth(lattice: Lattice, kernel: str, sigma: float, values: Floats, strides: Strides = (1, 1)) -> Floats:
     """For each node, the kernel-weighted sum of `values`.
 
     `values` has a row for each node of `lattice.thinned(strides[0])`, and the result for those of `strides[1]`.
     """
-    if kernel != "gaussian":
-        sources, targets = map(lattice.thinned, strides)
-        parts = np.array_split(targets[:, None], 1 + len(targets) * len(sources) // 2**21)
-        return np.concatenate([pull(kernel, lattice.squared_distance(p, sources), sigma) @ values for p in parts])
-    # A Gaussian is a product over axes, so no nodes x nodes matrix is needed for any number of axes.
-    squared, ticks, source_cells, target_cells = _plan(lattice, strides)
-    field, pulls, done = values, pull(kernel, squared, sigma), 1
+    if kernel == "gaussian":
+        return _smooth_by_axis(lattice, sigma, values, strides)
+    sources, targets = map(lattice.thinned, strides)
+    blocks = np.array_split(targets[:, None], 1 + len(targets) * len(sources) // _BLOCK_PAIRS)
+    return np.concatenate([pull(kernel, lattice.squared_distance(block, sources), sigma) @ values for block in blocks])
+
+
+def _smooth_by_axis(lattice: Lattice, sigma: float, values: Floats, strides: Strides) -> Floats:
+    """A Gaussian is a product over axes, so no nodes x nodes matrix is needed for any number of axes."""
+    sources, targets = (_subgrid(lattice, stride) for stride in strides)
+    pulls = pull("gaussian", _squared_lengths(lattice), sigma)
+    field = values
     if lattice.hexagonal:
-        field = np.zeros((math.prod(len(source) for source, _ in ticks), values.shape[1]))
-        field[source_cells] = values
-    for along, (source, target) in zip(pulls, ticks, strict=True):
-        field = along[np.abs(target - source)] @ field.reshape(done, len(source), -1)
-        done *= len(target)
-    return field.reshape(done, -1)[target_cells]
+        field = np.zeros((math.prod(map(len, sources.ticks)), values.shape[1]))
+        field[sources.cells] = values
+    n_done = 1  # cells in the axes that are smoothed already
+    for by_steps, source_ticks, target_ticks in zip(pulls, sources.ticks, targets.ticks, strict=True):
+        along_axis = by_steps[np.abs(target_ticks[:, None] - source_ticks)]
+        field = along_axis @ field.reshape(n_done, len(source_ticks), -1)
+        n_done *= len(target_ticks)
+    return field.reshape(n_done, -1)[targets.cells]
 
 
 @lru_cache(64)
-def _plan(
-    lattice: Lattice, strides: tuple[float, float]
-) -> tuple[Array, list[tuple[Array, Array]], Array | slice, Array | slice]:
-    """Per axis, the squared length of 0, 1, ... steps and the ticks of sources and targets; then the cells of both."""
-    (sources, source_cells), (targets, target_cells) = (_spanned_grid(lattice, stride) for stride in strides)
-    lengths = [lattice.squared_length(np.arange(max(lattice.grid)), axis) for axis in range(len(lattice.grid))]
-    ticks = [(source, target[:, None]) for source, target in zip(sources, targets, strict=True)]
-    return np.array(lengths), ticks, source_cells, target_cells
+def _squared_lengths(lattice: Lattice) -> Floats:
+    """For each axis, the squared length of 0, 1, ... steps."""
+    steps = np.arange(max(lattice.grid))
+    return np.array([lattice.squared_length(steps, axis) for axis in range(len(lattice.grid))])
 
 
-def _spanned_grid(lattice: Lattice, stride: float) -> tuple[list[Array], Array | slice]:
-    """The ticks that the thinned nodes use on each axis, and each one's cell in the grid of just those ticks."""
-    used, places = zip(
-        *(np.unique(t, return_inverse=True) for t in lattice.ticks[lattice.thinned(stride)].T), strict=True
-    )
-    cells = np.asarray(np.ravel_multi_index(places, tuple(map(len, used))))
-    return list(used), cells if lattice.hexagonal else slice(None)
+@lru_cache(128)
+def _subgrid(lattice: Lattice, stride: float) -> _Subgrid:
+    node_ticks = lattice.ticks[lattice.thinned(stride)].T
+    ticks = [np.unique(along) for along in node_ticks]
+    if not lattice.hexagonal:
+        return _Subgrid(ticks, slice(None))
+    places = [np.searchsorted(used, along) for used, along in zip(ticks, node_ticks, strict=True)]
+    return _Subgrid(ticks, np.asarray(np.ravel_multi_index(places, [len(used) for used in ticks])))

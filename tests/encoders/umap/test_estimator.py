@@ -88,10 +88,14 @@ def test_tiny_tables_keep_distinct_rows_apart(form, n_distinct, copies):
     assert np.isfinite(model.transform(np.zeros((1, width)))).all()
 
 
-def test_copies_of_rows_within_a_family_change_nothing():
-    rows = np.random.default_rng(0).normal(size=(100, 6))
-    central = rows[np.argsort(np.abs(rows).sum(axis=1))[:3]]
-    np.testing.assert_array_equal(fit_umap(np.vstack([rows, central.repeat(99, axis=0)]))[1][:100], fit_umap(rows)[1])
+def test_a_much_copied_row_within_a_family_stays_in_it():
+    rows, family = make_blobs(300, 6, centers=3, random_state=0)
+    copies = np.where(np.arange(300) < 12, 100, 1)
+    _, encoded = fit_umap(rows, copies=copies)
+    assert len(encoded) == 300
+    assert nmi(encoded, family) == pytest.approx(1)
+    gaps = np.sort(np.linalg.norm(encoded[:, None] - encoded, axis=2), axis=1)[:, 5]
+    assert gaps[:12].max() <= gaps[12:].max()
 
 
 @pytest.mark.parametrize("n_distinct", [1, 3])

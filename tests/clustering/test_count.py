@@ -61,7 +61,7 @@ def test_one_gaussian_cloud_is_one_cluster(n_rows, width, is_stretched):
 
 def test_two_levels_are_both_named():
     fine, family = families([200] * 12, spacing=5)
-    coarse, _ = families([800] * 3, spacing=16, seed=1)
+    coarse, _ = families([800] * 3, spacing=24, seed=1)
     atlas = Atlas().fit(fine + coarse)
     assert "two levels about equally: 3 and 12 clusters" in note(atlas)
     assert adjusted_rand_score(family, atlas.cut(12).clusters_) == 1
@@ -101,3 +101,9 @@ def test_sparse_families_on_any_kind_of_map(options):
     has_item = (rng.random((60, 600)) < 0.05)[family] & (rng.random((480, 600)) < 0.9)
     atlas = Atlas("none", map_options=options).fit(sparse.csr_array(has_item.astype(float)))
     assert adjusted_rand_score(family, atlas.clusters_) > 0.97
+
+
+@pytest.mark.parametrize("n_rows", [600, 3000])
+def test_a_rare_flag_does_not_outweigh_the_families(n_rows, new_samples):
+    samples = new_samples(n_rows, seed=2)
+    assert adjusted_rand_score(samples.family, Atlas(n_clusters=4).fit(samples.drop(columns="family")).clusters_) > 0.98

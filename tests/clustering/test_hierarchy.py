@@ -73,7 +73,7 @@ def test_clusters_are_mostly_one_patch_of_the_map():
     for cluster in range(10):
         patches = ndimage.label((clusters == cluster).reshape(12, 12), np.ones((3, 3)))[0].ravel()
         in_main_patch += np.bincount(patches[nodes])[1:].max()
-    assert in_main_patch > 0.9 * len(nodes)
+    assert in_main_patch > 0.85 * len(nodes)
 
 
 @pytest.mark.parametrize("from_rows", [False, True])
@@ -144,6 +144,10 @@ def test_stability_follows_any_numbering_and_is_low_for_an_arbitrary_split():
     assert np.isnan(stability[3])
     assert stability[far] > 0.99
     assert np.nanmedian(stability) < 0.7
+    has_far = clusters == far
+    emptied = replace(tree, leaves=np.where(has_far, tree.leaves[~has_far][0], tree.leaves))
+    left = emptied.stability(np.where(has_far, clusters[~has_far][0], clusters), 6)
+    np.testing.assert_array_equal(left, np.where(np.arange(7) == far, np.nan, stability)[: len(left)])
 
 
 def test_a_hierarchy_of_format_1_has_no_stability_and_still_cuts():

@@ -15,7 +15,7 @@ from fedsom.clustering.space import standard_points
 from fedsom.clustering.tree import LOWEST_HEIGHT, Tree, average_tree
 from fedsom.clustering.trials import Trial, run_trial
 
-_TRIALS = 24  # of the usual size
+_TRIALS = 32  # of the usual size
 _MIN_TRIALS = 4  # larger trials are fewer; they are needed only where groups stand apart, and then they agree
 _TRIAL_CELLS = 240
 _MIN_TRIAL_CELLS = 40

@@ -49,16 +49,17 @@ class Hierarchy:
         by_size = np.argsort(-np.bincount(clusters, self.sizes), kind="stable")
         return np.asarray(np.argsort(by_size)[clusters][self.leaves])
 
-    def stability(self, clusters: Indices) -> Floats | None:
+    def stability(self, clusters: Indices, n_clusters: int | None = None) -> Floats | None:
         """By cluster number, each one's stability, given each node's cluster at some cut. None for format 1.
 
-        The clusters may be numbered in any way. A number that no node has gets NaN.
+        The clusters may be numbered in any way. Give the cut's `n_clusters` if some may have lost all their nodes;
+        those get NaN.
         """
         if self.stabilities is None:
             return None
-        groups = self._groups_at(len(np.unique(clusters)))[self.leaves]
-        by_number = np.full(clusters.max() + 1, np.nan)
-        by_number[clusters] = self.stabilities[groups]
+        n_clusters = n_clusters or len(np.unique(clusters))
+        by_number = np.full(max(n_clusters, clusters.max() + 1), np.nan)
+        by_number[clusters] = self.stabilities[self._groups_at(n_clusters)[self.leaves]]
         return by_number
 
     def natural_count(self) -> int:

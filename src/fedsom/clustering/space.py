@@ -7,9 +7,13 @@ from fedsom.base.pca import principal_axes
 from fedsom.clustering.cells import group_means, weighted_median
 
 _NOISE_AXES = 24  # the rest hold too little of the noise to be shrunk
-_NOISE_FLOOR = 0.15  # of the noisiest axis's variance: no axis gains more than 2.8 times on another
-_SQUARED_ALTITUDE = 0.6  # times the median squared distance from the mean
-_FEW_COLUMNS = 4
+# Only axes noisier than this quantile of them are shrunk. Were all shrunk, flags, which have no noise, would rule.
+_USUAL_NOISE = 0.65
+_NO_NOISE = 0.01  # of the noisiest axis's variance
+_NOISE_FLOOR = 0.1  # likewise, so that no axis gains more than about 3 times on another
+_COLUMN_BOUND = 1.5  # in the deviations of a typical column
+_SQUARED_ALTITUDE = 1.2  # times the median squared distance from the mean
+_FEW_COLUMNS = 4  # at this many, the bounds are twice as loose
 _MAX_REACH = 30  # times the median distance from the centre; farther points would set the mean and the scale
 
 
@@ -44,15 +48,18 @@ def shrink_noise(points: Floats, weights: Floats, cell_of: Indices) -> Floats:
     # Each residual counts about equally, however long it is.
     residuals *= np.sqrt(weights / (lengths + np.median(lengths) + 1e-12)).astype(np.float32)[:, None]
     _, axes, deviations = principal_axes(residuals, _NOISE_AXES, iterations=1)
+    if not deviations[0]:
+        return points
     variances = (deviations / deviations[0]) ** 2
-    removed_share = 1 - np.sqrt(_NOISE_FLOOR / (_NOISE_FLOOR + variances))
+    floor = max(_NOISE_FLOOR, np.quantile(variances[variances > _NO_NOISE], _USUAL_NOISE))
+    removed_share = 1 - np.sqrt(floor / np.maximum(variances, floor))
     removed = (axes * removed_share[:, None]).astype(np.float32)
     return np.asarray(points - (points @ axes.T.astype(np.float32)) @ removed)
 
 
 def bound_columns(points: Floats) -> Floats:
-    """The `standard_points`, levelling off in each column: beyond a deviation or so, more of one adds little."""
-    return np.asarray(np.tanh(points / np.float32(_leeway(points))))
+    """The `standard_points`, levelling off in each column: far out, more of one column adds little."""
+    return np.asarray(np.tanh(points / np.float32(_COLUMN_BOUND * _leeway(points))))
 
 
 def damp_far_points(points: Floats, weights: Floats) -> Floats:

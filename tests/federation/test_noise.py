@@ -43,10 +43,16 @@ def test_the_merged_map_names_and_clusters_new_rows(tables, federate, samples, t
     assert "for each 'sha256', at epsilon 8 and delta 1e-06" in str(atlas.state_.prototypes.provenance)
 
 
-@pytest.mark.parametrize(("n_sites", "noise"), [(None, True), (2, True)])
-def test_false_alarms_are_about_as_stated(samples, n_sites, noise):
-    atlas = Atlas(keep_rows=False, n_sites=n_sites, noise=noise).fit(samples(6000, 3), "family")
-    assert 0.01 < (atlas.place(samples(6000, 4)).verdict == "unfamiliar").mean() < 0.035
+@pytest.mark.parametrize(("n_sites", "noise"), [(1, True), (4, True), (24, False)])
+@pytest.mark.parametrize("by_family", [False, True])
+def test_false_alarms_are_about_as_stated(n_sites, noise, by_family):
+    """Other sites' means are nearer only where those sites have like rows, and must be allowed for only there."""
+    rng = np.random.default_rng(0)
+    family = rng.integers(24, size=10_000)
+    rows = rng.normal(size=(24, 16))[family] + rng.standard_t(5, size=(10_000, 16)) / 2
+    sites = (family if by_family else rng.permutation(family))[:6000] % n_sites
+    atlas = Atlas(None, (5, 5), keep_rows=False, noise=noise).fit(rows[:6000], sites=sites)
+    assert 0.01 < (atlas.place(rows[6000:]).verdict == "unfamiliar").mean() < 0.035
 
 
 def test_the_seed_does_not_repeat_the_noise(tables):
@@ -172,10 +178,11 @@ def test_sets_work_across_sites_and_rare_items_are_not_named(tmp_path, noise, fo
 
 
 def test_records_give_their_columns_by_name_and_not_in_the_order_of_the_rows(tmp_path):
-    records = [{"zeta": 1, "victim.dll": 1}] + [{"alpha": 1 + row % 5, "zeta": 1 + row % 3} for row in range(400)]
+    records = [{"zeta": 1, "victim.dll": 1, "victim_id": "x"}] + [{"alpha": 1 + row % 5, "zeta": 1 + row % 3} for row in range(400)]
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
     profile = fedsom.describe_site(tmp_path / "a.jsonl", "A")
     assert (profile.profile.names, profile.layout) == (("alpha", "zeta"), ())
+    assert b"victim" not in to_bytes(profile)
 
 
 def test_wide_sparse_rows_get_means_only_where_they_have_values():

@@ -88,6 +88,12 @@ def test_options_that_are_forgotten_at_the_second_step_still_hold(samples, tmp_p
     assert "The plan asks for 'entropy', 'family'" in caplog.text
 
 
+def test_a_column_that_was_said_to_be_a_number_stays_one(tables):
+    table = tables["A"].assign(line=np.arange(400))
+    plan = make_plan([describe_site(read_table(table, numeric="line"), "A", noise=False)])
+    assert train_site(plan, table, "A").means[:, plan.pipeline.schema.numbers.index("line")].std() > 0.3
+
+
 @pytest.mark.parametrize("looser", [{"noise": False}, {"epsilon": 9}, {"min_count": 4}, {"unit": "row"}])
 def test_the_second_step_cannot_share_more_than_the_first_said(tables, looser):
     plan = make_plan([describe_site(tables["A"], "A")])

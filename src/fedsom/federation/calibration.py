@@ -74,9 +74,11 @@ def _falling(counts: Floats, deviation: float) -> Floats:
 def _nearness(shared: Collected, overlap: Overlap) -> float:
     """How much nearer a row is to the nearest mean of all sites than to that of one, as a factor.
 
-    Each mean stands in for a row, at its scatter from it. One site's distance is the usual one to an overlapping
-    summary, and that of all sites is the least.
+    Each mean stands in for a row, at its scatter from it. One site's distance is the usual one to a rival, and that of
+    all sites is the least. The remote rows, which set the limit for `unfamiliar`, gain more than these usual ones do,
+    since the kind of row that one site lacks another may have. In logarithms they gain about twice as much, so the
+    factor is the ratio of the squared distances.
     """
-    to_one = np.average(overlap.usual + shared.scatter, weights=shared.counts)
-    to_all = np.average(overlap.closest + shared.scatter, weights=shared.counts)
-    return math.sqrt(to_all / to_one) if to_one > 0 else 1.0
+    to_one = np.average(overlap.usual_rival + shared.scatter, weights=shared.counts)
+    to_all = np.average(overlap.closest_rival + shared.scatter, weights=shared.counts)
+    return float(to_all / to_one) if to_one > 0 else 1.0

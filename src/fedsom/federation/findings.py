@@ -9,7 +9,7 @@ from fedsom.federation.overlap import Overlap
 from fedsom.model.provenance import Alias, OwnFinds, Provenance
 from fedsom.tables.names import loose
 
-_MIN_OWN_SHARE = 0.03  # of a site's rows; sites that were dealt one table at random have stray means below this
+_MIN_OWN_SHARE = 0.04  # of a site's rows; sites that were dealt one table at random have stray means below this
 _SHOWN_NODES = 3
 _ALIAS_SHARE = 0.6  # of each label's rows must lie beside the other's
 

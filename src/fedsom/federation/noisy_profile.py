@@ -56,7 +56,7 @@ class NoisyColumns:
 
 def noisy_columns(sample: NoisySample, min_count: int, account: Account) -> NoisyColumns | None:
     """Spends what is left in the account. None if no column is set in enough units."""
-    chunks = list(sample.table.chunks())
+    chunks = sample.chunks
     columns = tuple(dict.fromkeys(name for chunk in chunks for name in chunk.columns))
     options = sample.table.options.resolved(columns, sample.table.name)
     withheld = kept_back(options, columns)
@@ -186,9 +186,11 @@ def _with_texts(
     """With the levels of `texts` and the items of `sources`, and without the columns that follow from the label."""
     if not texts and not sources:
         return profile
-    # Read again, so that a cell is the same text whatever the other cells of its column are.
     as_text = [*texts, *(name for source in sources.values() for name in source.columns)]
-    chunks = list(sample.table.expecting(as_text=as_text).chunks())
+    chunks = sample.chunks
+    if any(name not in chunk.texts and name not in chunk.sets for chunk in chunks for name in as_text):
+        # Read again, so that a cell is the same text whatever the other cells of its column are.
+        chunks = list(sample.table.expecting(as_text=as_text).chunks())
     columns = [Categorical.joined([chunk.text(name) for chunk in chunks]).as_category() for name in texts]
     sets = {name: ItemSets.joined([source.read(chunk) for chunk in chunks]) for name, source in sources.items()}
     tests_siblings = options.label is not None and bool(texts)

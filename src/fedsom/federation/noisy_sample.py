@@ -1,12 +1,14 @@
 """The first noisy release of a profile or a summary: how large the table is, and so which units are read."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fedsom.base.matrices import Floats
 from fedsom.federation.mechanism import Account, secret_generator
 from fedsom.federation.units import Units
+from fedsom.tables.chunk import Chunk
 from fedsom.tables.table import Table
 
 SIZE_SHARE = 0.01
@@ -24,6 +26,10 @@ class NoisySample:
     n_units: float  # the released estimate of the same
     rate: float  # the chance that a unit had
     usual_cells: float  # the released geometric mean of the cells that a row sets
+
+    @cached_property
+    def chunks(self) -> list[Chunk]:
+        return list(self.table.chunks())
 
 
 def draw_sample(table: Table, units: Units, most_units: int, account: Account) -> NoisySample:

@@ -9,6 +9,7 @@ import numpy as np
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Indices
 from fedsom.base.progress import log, progress
+from fedsom.federation.chunk_table import chunk_table
 from fedsom.federation.count_profile import count_profile, private_columns
 from fedsom.federation.count_summary import count_summary
 from fedsom.federation.disclosure import DisclosurePolicy
@@ -27,6 +28,7 @@ from fedsom.federation.units import Units
 from fedsom.fitting.options import FitOptions
 from fedsom.fitting.stages import site_numbers
 from fedsom.neighbors.distinct import members_of
+from fedsom.tables.names import matching_columns
 from fedsom.tables.options import ColumnOptions
 from fedsom.tables.scan import infer_roles
 from fedsom.tables.table import Table
@@ -74,7 +76,7 @@ class NoiseRule(Rule):
         columns = noisy_columns(sample, self.terms.min_count, account)
         if columns is None:
             raise self._too_small(table, units, "has no column that enough rows set")
-        advise_on_columns(sample.table, columns.profile, units.column)
+        advise_on_columns(chunk_table(table.name, lambda: sample.chunks, table.options), columns.profile, units.column)
         return SiteProfile(
             site=site,
             min_count=self.terms.min_count,
@@ -216,6 +218,10 @@ def scanned_rows(reader: FeatureReader, table: Table, share_labels: bool = False
     scan, options = infer_roles(reader.table(table))
     if scan.rate < 1:
         log.info(f"The table is large, so a sample of {scan.rate:.1%} stands for it.")
-    reader = replace(reader, blank=frozenset(private_columns(scan, options)))
+    private = set(private_columns(scan, options))
+    for earlier in reader.options[1:]:  # what the site has called a feature stays one
+        for pattern in (*earlier.categorical, *earlier.numeric, *earlier.sets):
+            private.difference_update(matching_columns(pattern, scan.profile.columns))
+    reader = replace(reader, blank=frozenset(private))
     chunks = (piece.chunk for piece in scan.pieces if len(piece.chunk))
     return reader, reader.read(chunks, share_labels, scan.rate)

@@ -28,16 +28,23 @@ def check_header(table: Table) -> None:
 def with_unit(table: Table, unit: str | None) -> Table:
     """The table with its unit column named, or with none if each row is a unit.
 
-    It is `unit`, or else the table's own unit or id, or else the first column whose name says that it is an id. Cells
-    are never consulted, or one unit could change what protects the others.
+    It is `unit`, or else the table's own unit or id, or else a column whose name says that it is an id.
     """
     unit = table.options.unit if unit is None else str(unit)
     if unit == EVERY_ROW and EVERY_ROW not in table.columns:
         return replace(table, options=replace(table.options, unit=None))
+    return table.with_roles(unit=unit or table.options.id or _plain_id(table))
+
+
+def _plain_id(table: Table) -> str | None:
+    """The first column that is named like an id. Its values are not judged, or one unit could sway the choice."""
     options = table.options
     taken = {loose(name) for name in (*options.naming, *options.categorical, *options.numeric)}
-    plain_ids = (name for name in table.columns if PLAIN_ID.search(name) and loose(name) not in taken)
-    return table.with_roles(unit=unit or options.id or next(plain_ids, None))
+    names = [name for name in table.columns if PLAIN_ID.search(name) and loose(name) not in taken]
+    chunk = next(table.chunks(), None) if names else None
+    if chunk is not None and chunk.ragged:  # there, one row can bring a field, and bring it first
+        names = sorted(name for name in names if np.mean(chunk.text(name).codes >= 0) > 0.5)
+    return names[0] if names else None
 
 
 def has_column(table: Table, column: str | None) -> bool:

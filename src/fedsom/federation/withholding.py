@@ -9,6 +9,7 @@ from scipy import sparse
 
 from fedsom.base.errors import FedsomError, listing
 from fedsom.base.matrices import Indices, Matrix, dense
+from fedsom.federation.chunk_table import chunk_table
 from fedsom.federation.units import EVERY_ROW
 from fedsom.federation.without_rows import fit_without_rows
 from fedsom.fitting.options import FitOptions
@@ -91,21 +92,20 @@ def _held_table(schema: Schema, reference: ReferenceRows, unit: str | None) -> T
         numeric=schema.numbers,
         image_shape=schema.image_shape,
     )
-    return Table(Input(_NAME, (), (_HeldRows(schema, reference, options),)), options=options)
+    return chunk_table(_NAME, _HeldRows(schema, reference, options).chunks, options)
 
 
-@dataclass(frozen=True, eq=False)
-class _HeldRows(Part):
+@dataclass(frozen=True)
+class _HeldRows:
     schema: Schema
     reference: ReferenceRows
     options: ColumnOptions
-    stamps: tuple[Stamp, ...] = ()
 
-    def read(self, reading: Reading) -> Iterator[FileChunk]:
+    def chunks(self) -> Iterator[Chunk]:
         step = max(1, CHUNK_CELLS // max(self.schema.sets_start, 1))
         for start in range(0, len(self.reference), step):
             members = np.arange(start, min(start + step, len(self.reference)))
-            yield FileChunk(_NAME, self._chunk(members))
+            yield self._chunk(members)
 
     def _chunk(self, members: Indices) -> Chunk:
         schema = self.schema

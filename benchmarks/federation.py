@@ -1,6 +1,8 @@
-"""Federated maps beside the map of the pooled rows, all of 20 x 20 nodes in one feature space."""
+"""Federated maps without noise beside the map of the pooled rows, all of 20 x 20 nodes in one feature space."""
 
 import logging
+import os
+import tempfile
 
 import numpy as np
 from common import header, images, row, run_parts, table
@@ -9,6 +11,7 @@ from sklearn.metrics import normalized_mutual_info_score
 import fedsom
 from fedsom.base.archive import to_bytes
 from fedsom.clustering.hierarchy import build_hierarchy
+from fedsom.federation.record import FOLDER_VARIABLE
 from fedsom.model.batches import read_all
 from fedsom.som.nodemap import gather
 from fedsom.tables.table import as_table
@@ -41,7 +44,10 @@ def split(labels, how, n_sites, seed):
 
 def by_files(plan, rows_at, sites):
     """The merged atlas, and the bytes of all summaries."""
-    summaries = [fedsom.train_site(plan, rows_at(sites == site), f"site {site}") for site in np.unique(sites)]
+    with tempfile.TemporaryDirectory() as records:
+        os.environ[FOLDER_VARIABLE] = records
+        names = {site: f"site {site}" for site in np.unique(sites)}
+        summaries = [fedsom.train_site(plan, rows_at(sites == site), name, noise=False) for site, name in names.items()]
     return fedsom.merge_sites(plan, summaries), sum(len(to_bytes(summary)) for summary in summaries)
 
 
@@ -102,15 +108,6 @@ def exact(data):
         row(name, f"{np.abs(model.weights_ - pooled.weights_).max():.0e}", f"{model.bytes_sent_ / 1e6:.0f}")
 
 
-def false_alarms(data):
-    """The share of held-out rows that an atlas without rows calls unfamiliar, where 2% is asked for."""
-    header("Data", *(f"{n_sites} site{'s' * (n_sites > 1)}" for n_sites in (1, 2, 8, 32)))
-    for name, rows_at, labels, _ in data_sets(data):
-        held, fitted = np.split(np.random.default_rng(0).permutation(len(labels))[:12_000], [3000])
-        atlases = (fedsom.Atlas(keep_rows=False, n_sites=n_sites).fit(rows_at(fitted)) for n_sites in (1, 2, 8, 32))
-        row(name, *(f"{(atlas.place(rows_at(held)).verdict == 'unfamiliar').mean():.1%}" for atlas in atlases))
-
-
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    run_parts(__doc__, quality, exact, false_alarms)
+    run_parts(__doc__, quality, exact)

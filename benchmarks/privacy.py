@@ -15,7 +15,7 @@ from fedsom.federation.record import FOLDER_VARIABLE
 SHAPE = (20, 20)
 N_HELD_OUT = 3000
 ANDMAL_ROWS = 30_000
-RUNS = {"PDFMalware": 3, "NSL-KDD": 3, "AndMal": 3, "Fashion-MNIST": 1}  # noise has no seed, so each run differs
+RUNS = {"PDFMalware": 3, "NSL-KDD": 3, "AndMal": 3, "Fashion-MNIST": 2}  # noise has no seed, so each run differs
 
 
 class Data:
@@ -49,7 +49,7 @@ def federate(data, n_sites, **terms):
     """The four steps, by sites that have released nothing before."""
     with tempfile.TemporaryDirectory() as records:
         os.environ[FOLDER_VARIABLE] = records
-        tables = {f"site {site}": data.take(data.fitted[site::n_sites]) for site in range(n_sites)}
+        tables = {f"site {site}": data.take(own) for site, own in enumerate(np.array_split(data.fitted, n_sites))}
         plan = fedsom.make_plan([fedsom.describe_site(own, name, **terms) for name, own in tables.items()], shape=SHAPE)
         summaries = [fedsom.train_site(plan, own, name, share_labels=True) for name, own in tables.items()]
     return fedsom.merge_sites(plan, summaries)
@@ -72,16 +72,21 @@ def scores(data, atlas):
     )
 
 
-def compare(folder, cases):
+def compare(folder, cases, by_label=False):
     header(
         "Data", "Sites", "Epsilon", "Quantization error", "Named rightly", "Stated", "False alarms", "Means", "Features"
     )
     for name, n_runs in RUNS.items():
         data = Data(folder, name)
+        if by_label:
+            data.fitted = data.fitted[np.argsort(data.labels[data.fitted], kind="stable")]
         for n_sites, epsilon in cases:
             terms = {"noise": False} if epsilon is None else {"epsilon": epsilon}
             try:
-                runs = [scores(data, federate(data, n_sites, **terms)) for _ in range(n_runs if epsilon else 1)]
+                runs = [
+                    scores(data, federate(data, n_sites, **terms))
+                    for _ in range(n_runs if epsilon and n_sites < 10 else 1)
+                ]
             except fedsom.FedsomError as error:
                 row(name, n_sites, epsilon, f"refused: {error}")
                 continue
@@ -98,10 +103,15 @@ def budgets(folder):
     compare(folder, [(4, 2), (4, 1)])
 
 
+def unlike_sites(folder):
+    """Rows are sorted by label and cut into runs, so that most labels are at one site or two."""
+    compare(folder, [(4, 8), (32, 8)], by_label=True)
+
+
 def small_sites(folder):
     compare(folder, [(32, None), (32, 8)])
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    run_parts(__doc__, defaults, budgets, small_sites)
+    run_parts(__doc__, defaults, budgets, small_sites, unlike_sites)

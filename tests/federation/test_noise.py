@@ -178,7 +178,9 @@ def test_sets_work_across_sites_and_rare_items_are_not_named(tmp_path, noise, fo
 
 
 def test_records_give_their_columns_by_name_and_not_in_the_order_of_the_rows(tmp_path):
-    records = [{"zeta": 1, "victim.dll": 1, "victim_id": "x"}] + [{"alpha": 1 + row % 5, "zeta": 1 + row % 3} for row in range(400)]
+    records = [{"zeta": 1, "victim.dll": 1, "victim_id": "x"}] + [
+        {"alpha": 1 + row % 5, "zeta": 1 + row % 3} for row in range(400)
+    ]
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
     profile = fedsom.describe_site(tmp_path / "a.jsonl", "A")
     assert (profile.profile.names, profile.layout) == (("alpha", "zeta"), ())

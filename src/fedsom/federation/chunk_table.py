@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from fedsom.tables.chunk import Chunk
 from fedsom.tables.options import ColumnOptions, Reading
@@ -11,8 +12,8 @@ from fedsom.tables.table import Table
 
 
 def chunk_table(name: str, chunks: Callable[[], Iterable[Chunk]], options: ColumnOptions) -> Table:
-    """`chunks` is called for each pass over the table."""
-    return Table(Input(name, (), (_GivenChunks(name, chunks),)), options=options)
+    """`chunks` is called for each pass over the table. It counts as a file, so a scan of many rows keeps a sample."""
+    return Table(Input(name, (Path(name),), (_GivenChunks(name, chunks),)), options=options)
 
 
 @dataclass(frozen=True, eq=False)

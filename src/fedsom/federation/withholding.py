@@ -21,9 +21,7 @@ from fedsom.tables.categorical import Categorical
 from fedsom.tables.chunk import CHUNK_CELLS, Chunk
 from fedsom.tables.item_sets import ItemSets
 from fedsom.tables.names import respelt
-from fedsom.tables.options import ColumnOptions, Reading
-from fedsom.tables.readers.inputs import Input
-from fedsom.tables.readers.part import FileChunk, Part, Stamp
+from fedsom.tables.options import ColumnOptions
 from fedsom.tables.schema import Schema
 from fedsom.tables.table import Table
 

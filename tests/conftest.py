@@ -25,6 +25,12 @@ def make_samples(n_rows=600, seed=0, families=FAMILIES):
     return frame.assign(family=family)
 
 
+@pytest.fixture(autouse=True)
+def _own_site_records(tmp_path_factory, monkeypatch):
+    """A site's record never lands in the user's home, and no test sees another's releases."""
+    monkeypatch.setenv("FEDSOM_RECORDS", str(tmp_path_factory.mktemp("records")))
+
+
 @pytest.fixture(scope="session")
 def new_samples():
     return make_samples

@@ -28,7 +28,7 @@ for name, options in {
     **{encoder: {"encoder": encoder} for encoder in ("none", "pca", "umap", "spml")},
     "neural": {"encoder": "neural", "encoder_options": {"width": 8, "n_components": 3, "n_steps": 100}},
     "image": {"image_shape": (6, 6)},
-    "no-rows": {"keep_rows": False},
+    "no-rows": {"keep_rows": False, "noise": False},
 }.items():
     rows, new = (pixels, "pixels.csv") if name == "image" else (table, "table.csv")
     atlas = Atlas(shape=(3, 4), n_clusters=3, **options).fit(rows[:120], y="kind")

@@ -73,7 +73,7 @@ def refit_state(before: AtlasState, encoder: Any = None, device: str = "cpu") ->
 
     start = _start_weights(before.node_map, encoded, reference.nodes[sampled])
     rows: Rows = sample if is_whole else HeldRows(sample, pipeline, reference)
-    pilot = fit_pilot(sample, *encoded.shape, replace(options, shape=before.node_map.lattice.shape))
+    pilot = fit_pilot(sample, len(sampled), encoded.shape[1], replace(options, shape=before.node_map.lattice.shape))
     node_map = with_own_nodes(_train_from(start, before.node_map, rows, options), pilot)
     moved = _relocate(reference, pipeline, node_map)
     state = _with_rows_counted(before, pipeline, node_map, moved)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fedsom.base.display import Printable, aligned, several, shares_text
 from fedsom.fitting.verdict_stage import with_verdicts
+from fedsom.model.provenance import Provenance
 from fedsom.model.state import AtlasState
 from fedsom.verdicts.holdout import HoldoutMetrics
 
@@ -32,12 +33,15 @@ class Overview(Printable):
     clusters: tuple[Cluster, ...]
     trust: HoldoutMetrics | None
     count_note: str | None = None  # where the data support no particular count, or two
+    provenance: Provenance | None = None  # of a map without rows: on which terms they were shared
 
     def __str__(self) -> str:
         kept = "" if self.n_kept_rows == self.n_rows else f" ({self.n_kept_rows:,} kept)"
+        is_noisy = self.provenance is not None and any(site.epsilon is not None for site in self.provenance.sites)
+        about = "About " if is_noisy else ""
         shape = "x".join(map(str, self.shape))
         lines = [
-            f"{several(self.n_rows, 'row')}{kept}, {self.n_features:,} features, encoder {self.encoder}, "
+            f"{about}{several(self.n_rows, 'row')}{kept}, {self.n_features:,} features, encoder {self.encoder}, "
             f"{shape} nodes, {several(self.n_clusters, 'cluster')}",
             self._cluster_table(),
         ]
@@ -45,6 +49,8 @@ class Overview(Printable):
             lines.append(f"... and {self.n_clusters - _LISTED_CLUSTERS:,} smaller clusters")
         if self.count_note is not None:
             lines.append(self.count_note)
+        if self.provenance is not None:
+            lines += self.provenance.lines()
         if self.trust is not None:
             lines.append(str(self.trust))
         return "\n".join(lines)
@@ -72,7 +78,7 @@ def overview(state: AtlasState) -> Overview:
     n_rows = np.bincount(state.clusters, state.stats.counts, state.n_clusters)
     n_nodes = np.bincount(state.clusters[state.stats.occupied], minlength=state.n_clusters)
     labels = state.labels_by_node.grouped(state.clusters)
-    stabilities = state.hierarchy.stability(state.clusters)
+    stabilities = state.hierarchy.stability(state.clusters, state.n_clusters)
     clusters = tuple(
         Cluster(
             number=number,
@@ -94,4 +100,5 @@ def overview(state: AtlasState) -> Overview:
         clusters=clusters,
         trust=None if state.verdicts is None else state.verdicts.metrics,
         count_note=state.hierarchy.note() if state.n_clusters == state.hierarchy.natural_count() else None,
+        provenance=None if state.prototypes is None else state.prototypes.provenance,
     )

@@ -84,6 +84,6 @@ def test_a_config_for_umap_gives_way_to_the_flag_in_every_command(run):
     assert fedsom.load("map.fsom").state_.pipeline.name == "pca"
     assert run(f"tune 'my data.csv' {flags} --trials 1 -o t.toml")[0] == 0
     assert read_config("t.toml") == {"encoder": "pca", "shape": "3x3"}
-    assert run("site describe 'my data.csv' -o a.profile")[0] == 0
+    assert run("site describe 'my data.csv' --no-noise -o a.profile")[0] == 0
     code, out, _ = run(f"federate plan a.profile {flags} --json -o a.plan")
     assert (code, json.loads(out)["encoder"]) == (0, "pca")

@@ -302,3 +302,12 @@ def test_sets_pass_through_other_encoders(encoder):
     assert atlas.place(new).groupby("label", observed=True).cluster.nunique().tolist() == [1, 1, 1]
     shifts = [shift.column for step in atlas.path("label:Open", "label:Send").steps for shift in step.shifts]
     assert any(column.startswith("imports has Send") for column in shifts)
+
+
+def test_lists_of_ids_or_addresses_are_no_features(samples):
+    samples["replies"] = [[f"F{name}"] for name in samples.sha256]
+    samples["hosts"] = [[f"10.0.0.{row % 7}", "10.0.1.1"] for row in range(len(samples))]
+    samples["tags"] = [[name, "pe"] for name in samples.packer]
+    schema = Atlas().fit(samples, "family").state_.pipeline.schema
+    assert list(schema.sets) == ["tags"]
+    assert {"replies", "hosts"} <= schema.left_out.keys()

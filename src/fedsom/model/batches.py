@@ -51,7 +51,7 @@ class Batch:
             labels=chunk.text(column(options.label, schema.label)).as_category().without(marks),
             sites=chunk.text(column(options.site, schema.site)).as_category(),
             annotations={name: chunk.text(name).as_category() for name in schema.annotations},
-            details={name: _packed(chunk.lazy_text(name)) for name in schema.details},
+            details={name: _packed(chunk.lazy_text(name)) for name in _detail_names(schema, chunk)},
             times=schema.time_format.read(chunk, time) if time is not None and chunk.has(time) else None,
         )
         used = {*schema.numbers, *schema.sets} if chunk.unstated else set()
@@ -168,3 +168,10 @@ def _extractor_notes(schema: Schema, chunk: Chunk) -> Iterator[str]:
             f"The map was made from rows of {' and '.join(schema.extractors)}, but these come from "
             f"{' and '.join(others)}. Extractors differ in detail, so rows may look less familiar than they are."
         )
+
+
+def _detail_names(schema: Schema, chunk: Chunk) -> tuple[str, ...]:
+    """A file's id is its hash, so its path is kept even on a map whose own records had none."""
+    if chunk.extractors and chunk.has("path"):
+        return tuple(dict.fromkeys((*schema.details, "path")))
+    return schema.details

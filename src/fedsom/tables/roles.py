@@ -9,6 +9,7 @@ from fedsom.base.errors import FedsomError, listing
 from fedsom.tables import cells, reasons
 from fedsom.tables.chunk import is_sparse_enough
 from fedsom.tables.identifiers import DIGEST, best_id_column, holds_addresses, names_rows, numbers_name_rows
+from fedsom.tables.item_counts import ItemCounts
 from fedsom.tables.labels import unlabelled_marks
 from fedsom.tables.moments import LARGEST, LOG, PLAIN
 from fedsom.tables.options import ColumnOptions
@@ -47,6 +48,7 @@ _MAX_DETAIL_LENGTH = 512  # characters of all a row's details together, on avera
 _MIN_DETAIL_LENGTH = 32  # a short one counts as this long, so that there are few
 _MAX_SPARSE_SHARE = 0.3  # of the cells; sparse input that is fuller takes less memory dense
 _MIN_ROWS_OF_A_RUN = 20  # fewer whole numbers may be consecutive by chance
+_MIN_RECURRING_SHARE = 0.02  # of a list column's items; with fewer, its rows have next to nothing in common
 _JUDGED_CELLS = 300  # distinct cells, to tell whether a column holds sets
 
 
@@ -59,7 +61,7 @@ def column_roles(profile: Profile, options: ColumnOptions) -> dict[str, str]:
         for column in counts.source.columns:
             if column != name:
                 roles.pop(column, None)
-        roles[name] = SET
+        roles[name] = SET if name in options.sets or profile.extractors else _list_role(counts)
     roles |= {name: reason for name, reason in profile.left_out.items() if name in roles}
     roles |= dict.fromkeys(options.categorical, CATEGORY)
     roles |= dict.fromkeys(options.numeric, NUMBER)
@@ -252,6 +254,17 @@ def _text_role(name: str, levels: Levels) -> str:
     if levels.share(cells.DATE.fullmatch) > 0.8:
         return reasons.DATES
     return IDENTIFIER if names_rows(name, levels) else CATEGORY
+
+
+def _list_role(items: ItemCounts) -> str:
+    """Lists of addresses, or of items that hardly ever recur, are left out as single ones are."""
+    if items.seen is None or items.is_opaque:  # shared counts lack the rare items, so they cannot tell
+        return SET
+    if holds_addresses(Levels(items.counts, items.n_items, len(items.counts))):
+        return reasons.ADDRESSES
+    n_recurring = sum(count for count in items.counts.values() if count > 1)
+    is_unique = items.n_items >= _MIN_ROWS_OF_A_RUN and n_recurring < _MIN_RECURRING_SHARE * items.n_items
+    return IDENTIFIER if is_unique and len(items.counts) >= items.n_items - n_recurring else SET
 
 
 def _asked_source(profile: Profile, set_name: str, columns: tuple[str, ...]) -> SetSource:

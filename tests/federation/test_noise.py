@@ -136,9 +136,12 @@ def test_roles_follow_from_noisy_figures(samples, caplog):
         seen=np.resize(["2020-01-01", "2020-01-02"], 4000),
         note=[f"note {number}" for number in range(4000)],
         line=np.arange(4000),
+        created=1_700_000_000 + 977 * np.arange(4000),
+        day=20240101 + np.arange(4000) % 28,
     )
     schema = schema_of(table, label="family")
     assert list(schema.categories) == ["packer"]
+    assert not {"created", "day"} & set(schema.numbers)
     assert "A fit would leave out 'line'" in caplog.text
 
 

@@ -91,7 +91,9 @@ def count_profile(
     chunks = [piece.chunk for piece in scan.pieces if len(piece.chunk)]
     is_open = any(chunk.ragged or chunk.omits_zeros for chunk in chunks)
     rare = _rare_columns(cells, chunks[0], is_open, options, policy)
-    _tell_withheld(private, rare, policy)
+    tell_private(private)
+    if rare:
+        log.info(f"Not shared, as fewer than {policy.min_count} distinct rows set them: {listing(rare)}.")
     shared = {*cells.numeric, *cells.texts}.difference(rare)
     profile = _rounded_profile(cells, policy).select(tuple(name for name in roles if name in shared))
     profile = replace(
@@ -122,11 +124,10 @@ def _rare_columns(
     return [name for name, count in n_set.items() if not policy.allows(count) and (count or is_open)]
 
 
-def _tell_withheld(private: dict[str, str], rare: list[str], policy: DisclosurePolicy) -> None:
+def tell_private(private: dict[str, str]) -> None:
+    """Say, at the site, which columns are not shared and why."""
     for why in dict.fromkeys(private.values()):
         log.info(f"Not shared: {listing(name for name in private if private[name] == why)}: it {why}.")
-    if rare:
-        log.info(f"Not shared, as fewer than {policy.min_count} distinct rows set them: {listing(rare)}.")
 
 
 def _rounded_profile(cells: _Cells, policy: DisclosurePolicy) -> Profile:

@@ -7,13 +7,14 @@ import numpy as np
 from fedsom.base.errors import listing
 from fedsom.base.matrices import sample_positions, squared_norms, stack
 from fedsom.base.progress import log
-from fedsom.federation.count_profile import private_columns
+from fedsom.federation.count_profile import private_columns, tell_private
 from fedsom.federation.messages import Summary
 from fedsom.federation.own_rows import OwnRows, kept_back
 from fedsom.federation.units import PLAIN_ID
 from fedsom.neighbors.search import nearest
 from fedsom.tables.labels import unlabelled_marks
 from fedsom.tables.profile import Profile
+from fedsom.tables.roles import SET, column_roles
 from fedsom.tables.scan import infer_roles
 from fedsom.tables.table import Table
 
@@ -35,6 +36,7 @@ def advise_on_columns(table: Table, shared: Profile, unit: str | None) -> None:
             f"A fit would leave out {listing(names)}: it {reason}. The noise hides that, so it is shared as a "
             "feature, under the guarantee. To leave it out, give --drop."
         )
+    tell_private({name: why for name, why in private.items() if name not in told and name not in options.naming})
     withheld = kept_back(options, scan.profile.columns).union(private, told, shared.items)
     unnamed = [name for name in scan.profile.names if name not in withheld]
     if unnamed:
@@ -42,7 +44,8 @@ def advise_on_columns(table: Table, shared: Profile, unit: str | None) -> None:
     codes = [name for name in scan.profile.codes if name in told and name not in shared.levels]
     if codes:
         log.warning(f"A fit would read {listing(codes)} as codes, which the noise hides. To say so: --categorical.")
-    for name in scan.profile.items.keys() - shared.items.keys() - private.keys():
+    sets = [name for name, role in column_roles(scan.profile, options).items() if role == SET]
+    for name in set(sets).difference(shared.items):
         log.warning(f"{name!r} holds sets, but too few rows show it through the noise. To say so, give --sets.")
     for name, levels in scan.profile.levels.items():
         repeats = _MIN_DISTINCT_UNITS <= levels.n_distinct < levels.n_filled

@@ -25,15 +25,15 @@ _LONE_DEVIATIONS = 5.0  # a far bin that is only noise would spoil the column's 
 _ADJOINING_DEVIATIONS = 2.0  # beside a real bin, a false one does little harm
 _CLEAR_DEVIATIONS = 4.0  # for a single figure of each column
 _UNSEEN_SHARE = 0.02  # of the cells; this many may lie in bins too thin to see, and are not taken for zeros
-_ZOOMS = 5  # each is about twelve times narrower, so a deviation of a millionth of the mean is still found
+# Each zoom is about twelve times narrower, so a deviation of a millionth of the mean is still found. Most columns
+# need only the first.
+_ZOOM_SHARES = (0.4, 0.2, 0.14, 0.13, 0.13)
 _ZOOM_BINS = 64
 _RUNS = (1, 4, 16)  # of bins that are added up, where single ones are too thin to see
 _MOST = 0.75  # of a column's numbers
 _CONSTANT = 1e-6  # of a column's size; the last zoom's bins are narrower than this
 _QUANTILES = 256  # the made-up cells whose moments stand for a histogram's
-
-HISTOGRAM_SHARE = 0.06
-ZOOM_SHARE = 0.003
+_HISTOGRAM_SHARE = 0.06  # of the whole budget
 
 
 @dataclass(frozen=True)
@@ -75,17 +75,20 @@ def size_classes(numbers: Floats) -> Indices:
     return np.asarray(_octaves(numbers) // OCTAVES_PER_CLASS)
 
 
-def noisy_numbers(cells: sparse.csr_array, classes: Indices, n_rows: int, usual: float, account: Account) -> Numbers:
+def noisy_numbers(
+    cells: sparse.csr_array, classes: Indices, n_rows: int, usual: float, account: Account, reserved: float
+) -> Numbers:
     """The figures of (units, columns) cells, scaled to `n_rows` rows.
 
     `classes` has each column's commonest class, and `usual` is about how many cells a unit sets. Both were released.
+    At least the share `reserved` is left in the account.
     """
     histograms = _octave_histograms(cells, classes, n_rows, usual, account)
     narrow = [column for column, histogram in enumerate(histograms) if histogram.is_narrow]
-    for _ in range(_ZOOMS):
+    for share in (account.left - reserved) * np.array(_ZOOM_SHARES):
         if not narrow:
             break
-        finer = _zoom(cells[:, narrow], [histograms[column] for column in narrow], account)
+        finer = _zoom(cells[:, narrow], [histograms[column] for column in narrow], account, share)
         found = {column: histogram for column, histogram in zip(narrow, finer, strict=True) if histogram}
         histograms = [found.get(column, histogram) for column, histogram in enumerate(histograms)]
         narrow = [column for column, histogram in found.items() if histogram.is_narrow]
@@ -117,7 +120,7 @@ def _octave_histograms(
     marks = sparse.csr_array((np.ones(len(keys), bool), keys, cells.indptr), (n_units, n_columns * _BINS))
     # Units with many cells count for less, so the units themselves are counted by the same weights.
     everyone = sparse.csr_array(np.ones((n_units, 1), bool))
-    noisy = account.tallies(sparse.hstack([marks, everyone], "csr"), usual + 1, HISTOGRAM_SHARE)
+    noisy = account.tallies(sparse.hstack([marks, everyone], "csr"), usual + 1, _HISTOGRAM_SHARE)
     factor = n_rows / max(noisy.values[-1], n_rows / 2)
     counts = factor * noisy.values[:-1].reshape(n_columns, _BINS)
     deviation = factor * noisy.deviation
@@ -162,7 +165,9 @@ def _real_bins(counts: Floats, deviation: float, is_likely: Mask | bool = True) 
     return np.asarray(is_high & np.isin(runs, runs[is_real]))
 
 
-def _zoom(cells: sparse.csr_array, histograms: list[_Histogram], account: Account) -> list[_Histogram | None]:
+def _zoom(
+    cells: sparse.csr_array, histograms: list[_Histogram], account: Account, share: float
+) -> list[_Histogram | None]:
     """For each column, finer bins over the span of its histogram; None if they show nothing."""
     n_units, n_columns = cells.shape
     lows = np.array([histogram.lows.min() for histogram in histograms])
@@ -176,7 +181,7 @@ def _zoom(cells: sparse.csr_array, histograms: list[_Histogram], account: Accoun
     is_inside = (bins >= 0) & (bins < _ZOOM_BINS)
     keys = cells.indices * _ZOOM_BINS + np.where(is_inside, bins, 0).astype(np.int64)
     marks = sparse.csr_array((is_inside, keys, cells.indptr), (n_units, n_columns * _ZOOM_BINS))
-    noisy = account.tallies(marks, n_columns, ZOOM_SHARE)
+    noisy = account.tallies(marks, n_columns, share)
 
     columns = zip(histograms, noisy.values.reshape(n_columns, -1), lows, steps, strict=True)
     return [_finer(histogram, counts, low, step, noisy.deviation) for histogram, counts, low, step in columns]

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fedsom.base.matrices import Indices, stack
+from fedsom.base.matrices import Indices, Mask, stack
 from fedsom.federation.mechanism import Account
 from fedsom.federation.noisy_names import common_items, common_levels
 from fedsom.federation.noisy_numbers import noisy_numbers, size_classes
@@ -21,13 +22,16 @@ from fedsom.tables.item_counts import ItemCounts
 from fedsom.tables.item_sets import ItemSets
 from fedsom.tables.names import sounds_like_id
 from fedsom.tables.options import ColumnOptions
-from fedsom.tables.profile import LARGEST, Levels, Numbers, Profile
+from fedsom.tables.profile import LARGEST, PLAIN, Levels, Numbers, Profile
 from fedsom.tables.set_source import SetSource
 from fedsom.tables.set_text import split_cell
+from fedsom.tables.times import are_unix_times
 
 # Shares of the whole budget. Levels and items get all that these and the numbers leave.
 _NAMES_SHARE = 0.055
 _SIBLINGS_SHARE = 0.012
+_TEXTS_SHARE = 0.055  # at the least, for that and for levels and items
+_UNFORESEEN_TEXTS_SHARE = 0.02  # the same, where no column was named for its words
 
 _MAX_CLASS = 84  # 64**84 is beyond the largest number that is read
 _WORD = 2 * _MAX_CLASS + 1  # the kinds of cell, after the classes of numbers
@@ -36,6 +40,9 @@ _KINDS = _LIST + 1
 _SPARE_CELLS = 1.3  # times the usual number of cells, so that most rows count in full
 _LEAST_NAMED = 0.25  # of a text column's cells; if its common levels fill less, it names rows rather than groups them
 _SIBLING_ERRORS = 0.06  # of the errors of guessing, that a column leaves when it only coarsens or refines the label
+_UNIX_YEARS = (2002, 2035)  # from above a thousand million, which is a likely size for other things
+_OCTAVE_DEVIATION = 0.2  # over the mean, of numbers that fill one octave
+_COMPACT_DATES = (19_700_000, 21_000_000)
 _ROW_NUMBERS = ("unnamed: 0", "index", "#")
 
 
@@ -70,9 +77,9 @@ def noisy_columns(sample: NoisySample, min_count: int, account: Account) -> Nois
     sources = _set_sources(kinds, options)
     in_sets = {name for source in sources.values() for name in source.columns}
 
-    n_rows = max(round(sample.n_units), 1)
     plain = {name: kind for name, kind in kinds.items() if name not in in_sets}
-    profile = _numeric_profile(chunks, plain, n_rows, sample.usual_cells, account)
+    has_texts = bool(sources or options.categorical or options.integers_as_categories or _WORD in kinds.values())
+    profile = _numeric_profile(sample, plain, _TEXTS_SHARE if has_texts else _UNFORESEEN_TEXTS_SHARE, account)
     texts = _text_columns(profile, options)
     profile = _with_texts(profile, sample, options, texts, sources, min_count, account)
     profile = _without_row_names(profile, texts, options)
@@ -150,17 +157,16 @@ def _set_sources(kinds: dict[str, int], options: ColumnOptions) -> dict[str, Set
     return {name: SetSource(columns) for name, columns in (found | declared).items() if columns}
 
 
-def _numeric_profile(
-    chunks: Sequence[Chunk], kinds: dict[str, int], n_rows: int, usual_cells: float, account: Account
-) -> Profile:
+def _numeric_profile(sample: NoisySample, kinds: dict[str, int], reserved: float, account: Account) -> Profile:
+    n_rows = max(round(sample.n_units), 1)
     names = tuple(kinds)
     if not names:
         return Profile(n_rows, (), Numbers(np.zeros((5, 0)), np.zeros((3, 0)), np.zeros((3, 0))), {})
-    cells = sparse.vstack([sparse.csr_array(chunk.select(names), dtype=np.float64) for chunk in chunks], "csr")
+    cells = sparse.vstack([sparse.csr_array(chunk.select(names), dtype=np.float64) for chunk in sample.chunks], "csr")
     cells.eliminate_zeros()
     classes = np.array([kind - _MAX_CLASS if kind < _WORD else 0 for kind in kinds.values()])
-    usual = min(_SPARE_CELLS * usual_cells, len(names))
-    return Profile(n_rows, names, noisy_numbers(cells, classes, n_rows, usual, account), {})
+    usual = min(_SPARE_CELLS * sample.usual_cells, len(names))
+    return Profile(n_rows, names, noisy_numbers(cells, classes, n_rows, usual, account, reserved), {})
 
 
 def _text_columns(profile: Profile, options: ColumnOptions) -> list[str]:
@@ -245,9 +251,19 @@ def _without_row_names(profile: Profile, texts: list[str], options: ColumnOption
         is_forced = name in options.categorical
         if not n_named or (not is_forced and (n_named < _LEAST_NAMED * levels.n_filled or 2 * n_dates > n_named)):
             unused.add(name)
-    for name, is_whole, size in zip(profile.names, profile.numbers.whole, profile.numbers.means[0], strict=True):
-        sounds_so = PLAIN_ID.search(name) or name.lower() in _ROW_NUMBERS
-        if sounds_so and is_whole and size > 2 and name not in texts and name not in options.numeric:
-            unused.add(name)
+    numbers = profile.numbers
+    sounds_so = [bool(PLAIN_ID.search(name)) or name.lower() in _ROW_NUMBERS for name in profile.names]
+    is_serial = np.array(sounds_so, bool) & numbers.whole & (numbers.means[PLAIN] > 2)  # and so is no indicator
+    is_unused = is_serial | _are_times(numbers)
+    unused.update(set(compress(profile.names, is_unused)).difference(texts, options.numeric))
     kept = profile.select(tuple(name for name in profile.names if name not in unused))
     return replace(kept, levels={name: levels for name, levels in kept.levels.items() if name not in unused})
+
+
+def _are_times(numbers: Numbers) -> Mask:
+    """The columns whose numbers lie close together among recent Unix times, or among dates such as 20200131."""
+    mean, deviation = numbers.moments(PLAIN)
+    are_unix = are_unix_times(np.maximum(mean, 1), *_UNIX_YEARS) & (deviation < _OCTAVE_DEVIATION * mean)
+    first, last = _COMPACT_DATES
+    are_compact = numbers.whole & (mean - 2 * deviation > first) & (mean + 2 * deviation < last)
+    return np.asarray(are_unix | are_compact)

@@ -1,4 +1,4 @@
-"""The explorer of a large map: the time to write it, its size, and the time to open it and to answer a click.
+"""The explorer: its cost on a large map, and whether its values and paths are the commands' own.
 
 The last part draws the pictures of docs/pictures.md again.
 """
@@ -12,13 +12,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import FEDSOM, header, images, row, run_parts, timed, whole_process
+from common import FEDSOM, header, images, row, run_parts, table, timed, whole_process
 from matplotlib.figure import Figure
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from scipy import sparse
 
 from fedsom import Atlas
+from fedsom.base.display import shown
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 
@@ -38,6 +39,55 @@ def synthetic(data):
     rows = rng.standard_normal((n_rows, 250), np.float32) + rng.standard_normal((500, 250), np.float32)[families]
     ids = [rng.bytes(32).hex() for _ in range(n_rows)]
     measure(Atlas(encoder="pca").fit(rows, y=[f"family {number}" for number in families], ids=ids))
+
+
+def agreement(data):
+    """Every line of every cluster's panel against `explain`, and 40 paths against `path`."""
+    header("table", "nodes", "clusters", "lines", "unlike explain", "paths", "unlike path")
+    for name, shape in (("PDFMalware", "auto"), ("MalDroid", "auto"), ("MalMem", "auto"), ("NSL-KDD", (50, 50))):
+        atlas = Atlas(shape=shape).fit(table(data, name))
+        with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+            atlas.report(Path(folder, "map.html"))
+            tab = browser.new_page()
+            tab.goto(Path(folder, "map.html").as_uri())
+            tab.locator("#panel h2").wait_for()
+            lines = [agrees for cluster in range(atlas.n_clusters_) for agrees in compare_cluster(tab, atlas, cluster)]
+            paths = list(compare_paths(tab, atlas))
+        n_nodes = len(atlas.state_.clusters)
+        row(name, n_nodes, atlas.n_clusters_, len(lines), lines.count(False), len(paths), paths.count(False))
+
+
+def compare_cluster(tab, atlas, cluster):
+    """For each line that the panel shows, whether it reads as explain's does."""
+    lines = tab.evaluate(
+        """(cluster) => {
+          choose({ cluster });
+          document.querySelector(".differences + button")?.click();
+          return [...document.querySelectorAll(".lines .difference")].map((line) =>
+            [line.querySelector(".name"), ...line.querySelectorAll(".right")].map((cell) => cell.textContent));
+        }""",
+        cluster,
+    )
+    expected = atlas.explain(f"cluster:{cluster}", n_columns=12).differences
+    for (name, here, rest, auc), line in zip(lines, expected, strict=True):
+        is_same_column = name.removeprefix("column ") == line.column and auc == f"{line.auc:.2f}"
+        yield is_same_column and reads_as(here, line.inside) and reads_as(rest, line.outside)
+
+
+def reads_as(text, value):
+    if value is None:
+        return text == "blank"
+    if text.endswith("%"):
+        return f"{value:.0%}" == {"<1%": "0%", ">99%": "100%"}.get(text, text)
+    return text in (shown(value), f"{value:,.7g}")
+
+
+def compare_paths(tab, atlas, count=40):
+    rng = np.random.default_rng(0)
+    for _ in range(count):
+        ends = rng.choice(np.unique(atlas.nodes_), 2, replace=False).tolist()
+        ids = tab.evaluate("(ends) => source().path(...ends).steps.map(({ row }) => idAt(data.members, row))", ends)
+        yield ids == [str(step.id) for step in atlas.path(*(f"node:{end}" for end in ends)).steps]
 
 
 def pictures(data):
@@ -92,12 +142,12 @@ def measure_file(saved):
     seconds, memory = whole_process(FEDSOM, "report", saved, "-o", page)
     with chromium() as browser:
         opening, clicking, counted = zip(*(visit(browser.new_page(), page) for _ in range(3)), strict=True)
-    header("rows counted on the page", "write (s)", "peak memory (MB)", "size (MB)", "open (s)", "click (s)")
+    header("rows listed on the page", "write (s)", "peak memory (MB)", "size (MB)", "open (s)", "click (s)")
     row(counted[0], seconds, round(memory), page.stat().st_size / 1e6, *map(statistics.median, (opening, clicking)))
 
 
 def visit(tab, page):
-    """Seconds until the map is drawn and until the largest cluster is described, and the rows in the legend."""
+    """Seconds until the map is drawn and until the largest cluster is described, and the rows that it lists."""
 
     def open_page():
         tab.goto(page.as_uri())
@@ -105,11 +155,11 @@ def visit(tab, page):
         tab.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
 
     opening = timed(open_page)[0]
-    counted = tab.evaluate("sum(mixOn(data.labels, allNodes()).map(({ count }) => count))")
+    counted = tab.evaluate("data.members.nodes.length")
     clicking = timed(lambda: tab.evaluate("document.querySelector('button.cluster').click()"))[0]
     tab.close()
     return opening, clicking, f"{counted:,}"
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, andmal, synthetic, pictures)
+    run_parts(__doc__, andmal, synthetic, agreement, pictures)

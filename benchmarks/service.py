@@ -14,13 +14,17 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from common import header, row, run_parts, timed
 
-from fedsom import Atlas
+from fedsom import Atlas, load
+from fedsom.fitting.add import add_rows
+from fedsom.model.batches import Batch
+from fedsom.tables.categorical import Categorical
 
 COMMAND = (sys.executable, "-m", "fedsom")
 N_CLIENTS = 8
@@ -59,12 +63,29 @@ def measure_rows(map_file, seconds=LOAD_SECONDS):
 
 
 def files(data):
-    """The map of pe_modules, and its modules of 400 to 600 KB, which its fetch.py puts in pe_modules/files."""
+    """The map of pe_modules grown to 1,000,000 rows, and its modules of 400 to 600 KB, from pe_modules/files."""
     with tempfile.TemporaryDirectory() as folder:
         modules = data / "pe_modules"
         fit = ("fit", modules / "records.jsonl.xz", "--labels", modules / "labels.csv", "--label", "family")
         subprocess.run([*COMMAND, *fit, "-o", Path(folder, "map.fsom")], check=True, capture_output=True)
-        measure_files(Path(folder, "map.fsom"), modules / "files")
+        with_variants(load(Path(folder, "map.fsom")), 1_000_000).save(Path(folder, "large.fsom"))
+        measure_files(Path(folder, "large.fsom"), modules / "files")
+
+
+def with_variants(atlas, n_rows, batch_rows=50_000):
+    """Real rows are few, so each added row is one of them with a tenth of its items lost and its numbers moved."""
+    state = atlas.state_
+    rng = np.random.default_rng(0)
+    batches = []
+    for start in range(state.n_rows, n_rows, batch_rows):
+        members = rng.integers(state.n_rows, size=min(batch_rows, n_rows - start))
+        rows = state.reference.features(members)
+        draws = rng.random(rows.nnz, np.float32)
+        rows.data *= np.where(rows.indices >= state.pipeline.schema.sets_start, draws > 0.1, 0.9 + 0.2 * draws)
+        rows.eliminate_zeros()
+        ids = Categorical.of(re.findall(".{64}", rng.bytes(32 * len(members)).hex()))
+        batches.append(Batch(rows, replace(state.reference.metadata.take(members), ids=ids)))
+    return Atlas.of(add_rows(state, batches).state)
 
 
 def measure_files(map_file, folder, seconds=LOAD_SECONDS):

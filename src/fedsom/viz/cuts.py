@@ -45,7 +45,7 @@ def make_cuts(
         clusters = own_clusters if count == own_count else by_size
         colors = np.zeros(count, int)  # `remove` can leave a cluster without a node
         colors[clusters] = node_colors
-        cuts[count] = Cut(clusters, colors, hierarchy.stability(clusters), *_place_tags(graph, clusters))
+        cuts[count] = Cut(clusters, colors, hierarchy.stability(clusters, count), *_place_tags(graph, clusters))
     return cuts
 
 

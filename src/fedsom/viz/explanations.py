@@ -120,7 +120,8 @@ def _value_text(value: float | str | None) -> str:
 
 
 def _percent(share: float) -> str:
-    """Only none is 0%, and only all is 100%."""
+    """Only none is 0%, and only all is 100%. Noise can put a shared mean just beyond those."""
+    share = min(max(share, 0.0), 1.0)
     if 0 < share < 0.005:
         return "<1%"
     return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"

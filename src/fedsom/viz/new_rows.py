@@ -75,8 +75,7 @@ def new_rows_layer(state: AtlasState, table: Table) -> NewRowsLayer:
     kinds = np.where(groups.codes >= 0, groups.codes, len(group_names) + verdicts.codes)
     room = rows_within_limit(sum(map(len, ids.levels)), len(ids.levels) or len(ids))
     listed = _rows_to_list(kinds, np.asarray(columns["novelty"]), verdicts.codes == 0, room)
-    cells = {name: column.take(listed) for name, column in columns.items()}
-    listing = Listing.of(ids.take(listed), nodes[listed], cells)
+    listing = Listing.of(ids.take(listed), nodes[listed], {name: cell.take(listed) for name, cell in columns.items()})
 
     wording = Wording(state.pipeline.schema)
     pictures, reasons = _look_closer(state, table, listed, kinds[listed], wording)

@@ -24,14 +24,14 @@ _OWN_CELLS = ("id", "node", "cluster", "label", "site")
 
 
 @dataclass(frozen=True)
-class PackedTexts:
+class Utf8Texts:
     """Strings end to end in UTF-8, which a page can search without making a string of each."""
 
     data: NDArray[np.uint8]
     lengths: Indices
 
     @classmethod
-    def of(cls, texts: Sequence[str]) -> "PackedTexts":
+    def of(cls, texts: Sequence[str]) -> "Utf8Texts":
         packed = PackedIds.of(texts)
         return cls(packed.data, np.diff(packed.offsets))
 
@@ -39,18 +39,18 @@ class PackedTexts:
 @dataclass(frozen=True)
 class TextCells:
     codes: Indices  # positions in `levels`; -1 for a blank
-    levels: PackedTexts
+    levels: Utf8Texts
 
     @classmethod
     def of(cls, column: Categorical) -> "TextCells":
-        return cls(column.codes, PackedTexts.of(column.levels))
+        return cls(column.codes, Utf8Texts.of(column.levels))
 
 
 @dataclass(frozen=True)
 class Listing:
     """Some rows by name. Those of one node are in the order in which to show them."""
 
-    ids: PackedTexts
+    ids: Utf8Texts
     nodes: Indices
     cells: tuple[tuple[str, TextCells | Array], ...]  # whatever else is known of them, by name
     pictures: Pictures | None = None
@@ -61,7 +61,7 @@ class Listing:
     @classmethod
     def of(cls, ids: Categorical, nodes: Indices, cells: Columns) -> "Listing":
         packed = {name: TextCells.of(cell) if isinstance(cell, Categorical) else cell for name, cell in cells.items()}
-        return cls(PackedTexts.of(ids.values().tolist()), nodes, tuple(packed.items()))
+        return cls(Utf8Texts.of(ids.values().tolist()), nodes, tuple(packed.items()))
 
 
 def annotation_cell(name: str) -> str:

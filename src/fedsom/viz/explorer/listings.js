@@ -4,7 +4,7 @@ const DECODER = new TextDecoder("utf-8", { ignoreBOM: true });
 const ENCODER = new TextEncoder();
 const LOWER_CASE = Uint8Array.from(range(256), (byte) => (byte >= 65 && byte <= 90 ? byte + 32 : byte));
 
-/** Where each of some `PackedTexts` starts. */
+/** Where each of some `Utf8Texts` starts. */
 function startsOf(texts) {
   if (!texts.starts) {
     texts.starts = new Uint32Array(texts.lengths.length + 1);

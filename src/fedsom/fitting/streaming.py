@@ -52,6 +52,7 @@ class StreamedRows:
 
     def assign(self, node_map: NodeMap) -> NodeAssignment:
         """Put every row on the map and keep it, on disk. A worker writes its own rows, if it can reach our folder."""
+        _return_freed_memory()
         with (
             writing_scratch(),
             tempfile.TemporaryDirectory(".part", ".fedsom-", scratch_folder(), ignore_cleanup_errors=True) as folder,
@@ -59,6 +60,7 @@ class StreamedRows:
         ):
             work = partial(_assign_group, self._reader(), node_map, Path(folder))
             parts = [_take_over(part) for group in counted(self.table.over_parts(work), advance) for part in group]
+        _return_freed_memory()
         whole = NodeAssignment.joined(parts)
         return replace(whole, reference=whole.reference.on_disk())
 
@@ -159,3 +161,11 @@ def _take_over(result: NodeAssignment | Path) -> NodeAssignment:
     with suppress(PermissionError):  # Windows keeps a mapped file
         result.unlink()
     return assignment
+
+
+def _return_freed_memory() -> None:
+    """The allocators keep hundreds of megabytes that earlier chunks took, and cannot use them for large arrays."""
+    import pyarrow as pa
+
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+        pool.release_unused()

@@ -2,17 +2,14 @@
 
 import logging
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from common import TABLES
 from scipy import sparse
 
-from fedsom import read_table
-from fedsom.base.matrices import stack
-from fedsom.neighbors.distinct import distinct_rows
-from fedsom.tables.roles import make_schema
-from fedsom.tables.scan import infer_roles
+from fedsom import Atlas, read_table
 
 logging.getLogger("fedsom").setLevel(logging.ERROR)
 
@@ -35,18 +32,48 @@ NAMES = (
 KRONODROID_LEAKS = ("Malware", "Categories", "Scanners", "Detection_Ratio", "Highest-date", "year_month", "Year")
 ANDMAL_ROWS = 12_000
 ANDMAL_BENIGN = 14
+MOST_FRESH = 6000
+
+
+class Rows(NamedTuple):
+    features: np.ndarray | sparse.csr_array
+    labels: np.ndarray
+
+    def take(self, at):
+        return Rows(self.features[at], self.labels[at])
 
 
 @cache
 def labelled_rows(data, name):
     """A table's distinct labelled rows and their label codes. No split of them has one row on both sides."""
+    from fedsom.base.matrices import stack
+    from fedsom.neighbors.distinct import distinct_rows
+    from fedsom.tables.roles import make_schema
+    from fedsom.tables.scan import infer_roles
+
     scan, options = infer_roles(_table(data, name))
     schema = make_schema(scan.profile, options)
     rows = stack([schema.transform(piece.chunk) for piece in scan.pieces])
     codes = scan.text(schema.label).as_category().codes
     first, _ = distinct_rows(rows)
     kept = first[codes[first] >= 0]
-    return rows[kept], codes[kept]
+    return Rows(rows[kept], codes[kept])
+
+
+def split(rows, most_known=None, seed=1):
+    """Three quarters of the rows, or `most_known` of them, to fit; and up to `MOST_FRESH` others to place."""
+    order = np.random.default_rng(seed).permutation(len(rows.labels))
+    n_known = min(3 * len(order) // 4, most_known or len(order))
+    return rows.take(order[:n_known]), rows.take(order[n_known:][:MOST_FRESH])
+
+
+def fit(known):
+    """An atlas of ready features. Verdicts do not depend on the map, so it is a tiny one."""
+    return Atlas(encoder=None, shape=(3, 3)).fit(read_table(known.features, scale="none"), known.labels)
+
+
+def fit_and_place(known, features):
+    return fit(known).place(features)
 
 
 def kronodroid(data, year):

@@ -52,6 +52,7 @@ def shared_opinion(state: AtlasState, rows: Matrix, nodes: Indices, levels: tupl
     evidence = Evidence(
         labels=first_two.labels[:, 0],
         confidences=first_two.shares[:, 0].clip(max=1),
+        backings=first_two.shares[:, 0],
         second_labels=first_two.labels[:, 1],
         novelty=novelty,
         label_novelty=novelty,

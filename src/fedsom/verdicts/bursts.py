@@ -22,9 +22,11 @@ _ROWS_ELSEWHERE = 8  # or, for a large group, this many
 _STRAYS_PER_INTRUDER = 4  # wrong labels inside a group foretell wrong ones of its own label elsewhere
 _PROBES = 200  # rows that are searched far, to learn how large bursts get
 _PROBE_QUANTILE = 0.98
-# The least ratio of distances at the edge of a burst, and the share of rows that must lie in such groups. Any table has
-# some loose groups, and fresh rows fall into them. They count as bursts only in a table that consists mostly of them.
-_JUMPS = ((1.25, 0.85), (2.0, 0.55), (8.0, 0.0))
+# Jumps are ratios of distances. Any table has some loose groups, and fresh rows fall into them. So those count as bursts
+# only in a table that consists mostly of them: one in which either of these shares of the rows has such a jump.
+_CLEAR_JUMP = 8.0
+_LOOSE_JUMP = 1.25
+_BURSTY_SHARES = {_LOOSE_JUMP: 0.7, 2.0: 0.52}
 _UNLABELLED_JUMP = 2.0  # times more, where no label says that the group is not a whole family
 _SIGNIFICANCE = 7.0  # among scattered rows, a jump of this many mean spacings comes once in a thousand
 _TINY = 1e-30
@@ -80,12 +82,15 @@ def _burst_sizes(corpus: Corpus, around: Neighbors) -> Indices:
     """From reference rows' own neighbours: the number of rows inside each one's outermost jump, or 1."""
     n_rows = len(around.positions)
     edges = _edges(corpus, around)
-    for least_jump, least_share in _JUMPS:
-        is_clear = edges.clarities >= least_jump
-        sizes = np.ones(n_rows, np.int64)
-        np.maximum.at(sizes, edges.rows[is_clear], edges.sizes[is_clear])
-        if (sizes > 1).mean() >= least_share:
-            break
+    clearest = np.ones(n_rows)
+    np.maximum.at(clearest, edges.rows, edges.clarities)
+    least_jump = _CLEAR_JUMP
+    if any((clearest >= jump).mean() >= share for jump, share in _BURSTY_SHARES.items()):
+        # Far below the usual jump, one marks the end of the next burst, and not of the row's own.
+        least_jump = float(np.clip(np.sqrt(np.median(clearest)), _LOOSE_JUMP, _CLEAR_JUMP))
+    is_clear = edges.clarities >= least_jump
+    sizes = np.ones(n_rows, np.int64)
+    np.maximum.at(sizes, edges.rows[is_clear], edges.sizes[is_clear])
     return sizes
 
 
@@ -95,8 +100,7 @@ def _edges(corpus: Corpus, around: Neighbors) -> _Edges:
     log_jumps = np.diff(log_distances, axis=1)  # column c: from inside to outside a group of c + 2 rows
     group_sizes = 2 + np.arange(log_jumps.shape[1])
     clarities = np.exp(log_jumps) / np.sqrt(np.maximum(group_sizes / _USUAL_SIZE, 1))
-    loosest_jump, _ = _JUMPS[0]
-    rows, columns = np.nonzero(_stands_out(log_jumps) & (clarities >= loosest_jump))
+    rows, columns = np.nonzero(_stands_out(log_jumps) & (clarities >= _LOOSE_JUMP))
     edges = _Edges(rows, group_sizes[columns], clarities[rows, columns])
     for number, (row, size) in enumerate(zip(edges.rows, edges.sizes, strict=True)):
         labels = corpus.labels[around.positions[row, :size]]

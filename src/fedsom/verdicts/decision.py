@@ -17,6 +17,7 @@ class Evidence(NamedTuple):
 
     labels: Indices  # -1 for none
     confidences: Floats  # the label's share of the vote
+    backings: Floats  # the label's share in the wider surroundings, where a rare rival still shows
     second_labels: Indices
     novelty: Floats  # a percentile, among all that the map holds
     label_novelty: Floats  # the same among what has a label
@@ -32,6 +33,7 @@ class Limits(NamedTuple):
     """What the verdict `known` demands. Each is one value, or one for each row."""
 
     least_confidence: Floats | float = 0.0
+    least_backing: Floats | float = 0.0
     most_label_novelty: Floats | float = 100.0
     most_risk: Floats | float = ANY_RISK
     most_unlabelled: Floats | float = 1.0
@@ -51,6 +53,7 @@ def decide(evidence: Evidence, limits: Limits, false_alarms: float) -> Indices:
     """Each row's verdict, as a position in `VERDICTS`. The first rule that applies wins."""
     is_sure = (
         (evidence.confidences >= limits.least_confidence)
+        & (evidence.backings >= limits.least_backing)
         & (evidence.label_novelty <= limits.most_label_novelty)
         & (evidence.risks <= limits.most_risk)
         & (evidence.unlabelled_shares <= limits.most_unlabelled)

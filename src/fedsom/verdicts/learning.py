@@ -21,6 +21,7 @@ _FEW_LEAVES = 100_000
 _MUCH_IN_POOL = 0.3  # of the labelled rows; with less, most trial rows are strangers to all trees
 _LEAST_CALIBRATION_ROWS = 10
 _LEAST_FAMILY_ROWS = 3
+_FAMILY_FOLDS = 12
 _LABELS_FOR_RISK_LIMIT = 3  # of two labels one remains, and trees that know one label have no doubt to go by
 
 
@@ -49,7 +50,7 @@ def learn_verdicts(corpus: Corpus, copies: Indices, times: Floats | None) -> Ver
         del pool, grove
         namer = _namer_of_all_rows(corpus, namer, leaves, rng)
     labels = LabelModel(namer, scale, limits, _share_biases(trial, evidence, verdicts, copies))
-    metrics = _metrics(trial, evidence, verdicts, families, limits, wrong_labels)
+    metrics = _metrics(trial, evidence, verdicts, _family_verdicts(trial, evidence, families, limits), wrong_labels)
     return VerdictModel(calibration, metrics, labels, burst_size)
 
 
@@ -117,19 +118,38 @@ def _thresholds(trial: Trial, evidence: Evidence, families: list[Evidence], wron
     label_sizes = trial.corpus.label_sizes
     familiar = _familiar(trial, evidence)
     is_right = evidence.labels == trial.truth
-    most_unlabelled = thresholds.most_unlabelled(evidence.unlabelled_shares[_ordinary(trial, trial.is_scored)])
+    most_unlabelled = thresholds.most_unlabelled(
+        evidence.unlabelled_shares[trial.is_scored], evidence.unlabelled_shares[trial.is_uniform & (trial.truth < 0)]
+    )
     least_confidence = thresholds.least_confidence(evidence.confidences[familiar], is_right[familiar], wrong_labels)
-    limits = Limits(least_confidence, MOST_LABEL_NOVELTY, most_unlabelled=most_unlabelled)
+    limits = Limits(least_confidence, most_label_novelty=MOST_LABEL_NOVELTY, most_unlabelled=most_unlabelled)
 
-    ordinary = evidence.take(np.flatnonzero(trial.is_scored & ~trial.is_of_new_label))
-    telling_families = families if np.count_nonzero(label_sizes) >= _LABELS_FOR_RISK_LIMIT else []
-    most_risks = thresholds.most_risks(ordinary, telling_families, limits, label_sizes)
+    most_risks = _most_risks(trial, evidence, families, limits)
 
     labelled = np.flatnonzero((trial.truth >= 0) & ~trial.is_of_new_label)
     of_labelled = evidence.take(labelled)
     limits = limits._replace(most_risk=most_risks[of_labelled.labels])
-    least_confidences = thresholds.guarded_confidences(of_labelled, trial.truth[labelled], limits, len(label_sizes))
-    return Thresholds(least_confidences, most_risks, most_unlabelled)
+    least_backings = thresholds.least_backings(of_labelled, trial.truth[labelled], limits, len(label_sizes))
+    return Thresholds(least_confidence, least_backings, most_risks, most_unlabelled)
+
+
+def _most_risks(trial: Trial, evidence: Evidence, families: list[Evidence], limits: Limits) -> Floats:
+    label_sizes = trial.corpus.label_sizes
+    ordinary = evidence.take(np.flatnonzero(trial.is_scored & ~trial.is_of_new_label))
+    telling_families = families if np.count_nonzero(label_sizes) >= _LABELS_FOR_RISK_LIMIT else []
+    return thresholds.most_risks(ordinary, telling_families, limits, label_sizes)
+
+
+def _family_verdicts(trial: Trial, evidence: Evidence, families: list[Evidence], chosen: Thresholds) -> list[Indices]:
+    """Each left-out family's, under a limit on risk that it had no part in choosing, as a new family would have none."""
+    before_risk = Limits(chosen.least_confidence, 0.0, MOST_LABEL_NOVELTY, most_unlabelled=chosen.most_unlabelled)
+    n_folds = min(len(families), _FAMILY_FOLDS)
+    verdicts = []
+    for fold in range(n_folds):
+        others = [rows for number, rows in enumerate(families) if number % n_folds != fold]
+        blind = replace(chosen, most_risks=_most_risks(trial, evidence, others, before_risk))
+        verdicts += [decide(rows, blind.limits(rows.labels), FALSE_ALARMS) for rows in families[fold::n_folds]]
+    return verdicts
 
 
 def _share_biases(trial: Trial, evidence: Evidence, verdicts: Indices, copies: Indices) -> Floats:
@@ -149,8 +169,7 @@ def _metrics(
     trial: Trial,
     evidence: Evidence,
     verdicts: Indices,
-    families: list[Evidence],
-    limits: Thresholds,
+    of_families: list[Indices],
     wrong_labels: float,
 ) -> HoldoutMetrics | None:
     """None if only one row has a label."""
@@ -160,14 +179,13 @@ def _metrics(
     labelled = trial.truth >= 0
     is_right = evidence.labels == trial.truth
     is_known = verdicts == KNOWN
-    of_families = [decide(rows, limits.limits(rows.labels), FALSE_ALARMS) for rows in families]
     return HoldoutMetrics(
         n_rows=int(scored.sum()),
         accuracy=float(is_right[scored].mean()),
         baseline=float(np.bincount(trial.truth[scored]).max() / scored.sum()),
         known_share=float(is_known[scored].mean()),
         known_accuracy=share(is_right[scored & is_known]),
-        n_families=len(families),
+        n_families=len(of_families),
         caught=_mean_share(of_families, UNFAMILIAR),
         called_known=_mean_share(of_families, KNOWN),
         worst_labels=worst_labels(

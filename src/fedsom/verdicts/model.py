@@ -24,13 +24,20 @@ _NEIGHBOR_WEIGHT = 2.0  # the risk that unanimous neighbours take away, in units
 class Thresholds:
     """What held-out rows showed that `known` must demand. The last entry of each array is for any later label."""
 
-    least_confidences: Floats  # (levels + 1,) higher for a label that would swallow another
+    least_confidence: float
+    least_backings: Floats  # (levels + 1,) above 0 for a label that would swallow another
     most_risks: Floats  # (levels + 1,) lower for a small label, to which few ordinary rows belong
     most_unlabelled: float
 
     def limits(self, labels: Indices) -> Limits:
         """For rows that were given these labels, where -1 is a later one."""
-        return Limits(self.least_confidences[labels], MOST_LABEL_NOVELTY, self.most_risks[labels], self.most_unlabelled)
+        return Limits(
+            least_confidence=self.least_confidence,
+            least_backing=self.least_backings[labels],
+            most_label_novelty=MOST_LABEL_NOVELTY,
+            most_risk=self.most_risks[labels],
+            most_unlabelled=self.most_unlabelled,
+        )
 
 
 @dataclass(frozen=True)
@@ -54,8 +61,8 @@ class Namer:
     def ballots(
         self, rows: Matrix, around: Surroundings, levels: tuple[str, ...], voters: Mask | None = None
     ) -> Ballots:
-        """Those that the blend gives no weight are left empty, but for the leaves', whose doubt is always needed."""
-        counted = np.union1d(0, np.flatnonzero(self.blend.weights[:N_TREE_BALLOTS])).tolist()
+        """Those that the blend does not read are left empty."""
+        counted = self.blend.needed_tree_ballots
         sizes = [NODE_SIZES[number] for number in counted]
         votes = self.forest.votes(rows, translation(self.levels, levels), len(levels), sizes, voters)
         by_number = dict(zip(counted, votes, strict=True))
@@ -83,7 +90,7 @@ class LabelModel:
 
     def __post_init__(self) -> None:
         n_labels = len(self.namer.levels)
-        shapes = {self.thresholds.least_confidences.shape, self.thresholds.most_risks.shape}
+        shapes = {self.thresholds.least_backings.shape, self.thresholds.most_risks.shape}
         expect(shapes == {(n_labels + 1,)}, "thresholds for each label")
         expect(self.share_biases.shape == (n_labels,), "a bias for each label")
 
@@ -116,6 +123,7 @@ def labelled_evidence(calibration: Calibration, scale: NoveltyScale, around: Sur
     return Evidence(
         labels=names.labels,
         confidences=names.confidences,
+        backings=names.backings,
         second_labels=names.second_labels,
         novelty=np.where(is_by_unlabelled, calibration.percentile(around.distances), label_novelty),
         label_novelty=label_novelty,
@@ -129,7 +137,17 @@ def unlabelled_evidence(novelty: Floats) -> Evidence:
     """The evidence on a map without labels."""
     no_labels = np.full(len(novelty), -1)
     zeros = np.zeros(len(novelty))
-    return Evidence(no_labels, zeros, no_labels, novelty, novelty, zeros, zeros, np.zeros(len(novelty), bool))
+    return Evidence(
+        labels=no_labels,
+        confidences=zeros,
+        backings=zeros,
+        second_labels=no_labels,
+        novelty=novelty,
+        label_novelty=novelty,
+        risks=zeros,
+        unlabelled_shares=zeros,
+        is_copy=np.zeros(len(novelty), bool),
+    )
 
 
 def translation(levels: tuple[str, ...], other_levels: tuple[str, ...]) -> Indices:

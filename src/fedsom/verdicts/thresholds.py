@@ -17,9 +17,12 @@ _MOST_WRONG_LABELS = 0.15  # more than this is not slips of labelling, but label
 
 _MOST_FOOLED = 0.1  # of a label's fresh rows
 _ALARMING_FOOLED = 0.08  # of its held-out rows
-_MARGIN = 1.3  # standard errors, by which its held-out rows must then do better than is promised
+_MARGIN = 1.5  # standard errors, by which its held-out rows must then do better than is promised
 _MOST_LOST = 0.75  # of a label's known rows, for the sake of another
 _LOST_PER_SAVED = 1.2  # or, if less, this many times the share of the other's rows that is saved
+_LEAST_RANKED_ROWS = 10
+_PAST_RANK = 0.005  # puts a threshold just above a row, not on it
+_SIGNIFICANCE = 2.5  # standard errors, by which fooled rows must rank below the middle
 _UNIFORM_SPREAD = 12**-0.5  # the standard deviation of a rank that is due to chance
 
 _KEPT_SHARES = np.linspace(0.99, 0.7, 30)  # of the rows that would be known without a limit on their risk
@@ -28,7 +31,9 @@ _LEAST_SELECTIVITY = 1.5  # a limit must stop new families this many times as of
 _SIZE_WEIGHT = 0.3  # the risk that a label may carry for each deviation of its log size
 _MOST_DEVIATIONS = 2.0
 _LEAST_SIZE_SPREAD = 0.5  # or slight differences between labels of like size would count as deviations
+
 _UNLABELLED_QUANTILE = 0.95
+_APART = 0.3  # how much more often blank rows than labelled ones lie among blanks, if they keep to themselves
 
 
 def wrong_label_share(confidences: Floats, is_right: Mask) -> float:
@@ -60,37 +65,45 @@ def least_confidence(confidences: Floats, is_right: Mask, wrong_labels: float) -
     return max(MAJORITY, float(confidences[order[choices[-1]]])) if len(choices) else NEVER
 
 
-def most_unlabelled(unlabelled_shares: Floats) -> float:
-    """How unlabelled the surroundings of labelled rows can be: wholly, where labels are scattered thinly."""
-    if not len(unlabelled_shares):
+def most_unlabelled(of_labelled: Floats, of_unlabelled: Floats) -> float:
+    """How unlabelled the surroundings of a known row may be, from those of held-out rows with and without a label.
+
+    Where a blank means something, as "benign" does, blank rows keep to themselves, and a majority of them rules out
+    `known`. Where labels are scattered thinly, labelled rows lie among blanks too, and so may a known row.
+    """
+    if not len(of_labelled) or not len(of_unlabelled):
         return MAJORITY
-    return max(MAJORITY, float(np.quantile(unlabelled_shares, _UNLABELLED_QUANTILE)))
+    if (of_unlabelled > MAJORITY).mean() - (of_labelled > MAJORITY).mean() >= _APART:
+        return MAJORITY
+    return max(MAJORITY, float(np.quantile(of_labelled, _UNLABELLED_QUANTILE)))
 
 
-def guarded_confidences(evidence: Evidence, truth: Indices, limits: Limits, n_labels: int) -> Floats:
-    """The least confidence for each label and for any later one, raised for those that swallow too much of another.
+def least_backings(evidence: Evidence, truth: Indices, limits: Limits, n_labels: int) -> Floats:
+    """For each label and any later one, the backing that it needs so as not to swallow the rows of another.
 
     A target for all rows lets a rare label drown in a common one. Wrong labels look the same, but no threshold helps
-    against them: they are as confident as any other rows. So a threshold rises only against rows that are less so.
+    against them: they have as much backing as any other rows. So a threshold rises only against rows that have less.
     """
-    least = np.full(n_labels + 1, limits.least_confidence, np.float64)
     is_known = decide(evidence, limits, FALSE_ALARMS) == KNOWN
-    is_fooled = is_known & (evidence.labels != truth)
+    is_right = evidence.labels == truth
+    is_fooled = is_known & ~is_right
+    culprits = np.unique(evidence.labels[is_fooled]).tolist()
+    usual = {label: np.sort(evidence.backings[is_known & is_right & (truth == label)]) for label in culprits}
+    usual = {label: backings for label, backings in usual.items() if len(backings) >= _LEAST_RANKED_ROWS}
+    ranks = np.full(len(truth), np.nan)  # of each fooled row, among the rightly known rows of the label that it got
+    for label, backings in usual.items():
+        taken = is_fooled & (evidence.labels == label)
+        ranks[taken] = _ranks(evidence.backings[taken], backings)
+
+    least = np.zeros(n_labels + 1)
+    is_ranked = ~np.isnan(ranks)
     sizes = np.bincount(truth, minlength=n_labels)
-    standard_errors = np.sqrt(_MOST_FOOLED * (1 - _MOST_FOOLED) * sizes)
-    n_tolerated = np.clip(_MOST_FOOLED * sizes - _MARGIN * standard_errors, 0, _ALARMING_FOOLED * sizes).astype(int)
-    for victim in np.flatnonzero(np.bincount(truth[is_fooled], minlength=n_labels) > _ALARMING_FOOLED * sizes):
-        fooled = np.flatnonzero(is_fooled & (truth == victim))
-        surest_first = fooled[np.argsort(-evidence.confidences[fooled], kind="stable")]
-        culprits = np.unique(evidence.labels[surest_first[n_tolerated[victim] :]])
-        rightly_known = is_known & ~is_fooled & np.isin(evidence.labels, culprits)
-        if not _are_less_confident(evidence.confidences[fooled], evidence.confidences[rightly_known]):
-            continue
-        needed = np.nextafter(evidence.confidences[surest_first[n_tolerated[victim]]], NEVER)
-        saved_share = (len(fooled) - n_tolerated[victim]) / sizes[victim]
-        affordable = np.quantile(evidence.confidences[rightly_known], min(_MOST_LOST, _LOST_PER_SAVED * saved_share))
-        least[culprits] = np.maximum(least[culprits], min(needed, affordable))
-    return np.asarray(least)
+    for victim in np.flatnonzero(np.bincount(truth[is_ranked], minlength=n_labels) > _ALARMING_FOOLED * sizes):
+        fooled = is_ranked & (truth == victim)
+        lost_share = _share_to_give_up(ranks[fooled], sizes[victim])
+        for label in np.unique(evidence.labels[fooled & (ranks < lost_share)]).tolist():
+            least[label] = max(least[label], np.quantile(usual[label], lost_share))
+    return least
 
 
 def most_risks(ordinary: Evidence, families: Sequence[Evidence], limits: Limits, label_sizes: Indices) -> Floats:
@@ -125,10 +138,17 @@ def most_risks(ordinary: Evidence, families: Sequence[Evidence], limits: Limits,
     return np.asarray(choices[worth.argmax()] + allowances)
 
 
-def _are_less_confident(confidences: Floats, others: Floats) -> bool:
-    """Whether their mean rank among the others is more than two and a half standard errors below the middle."""
-    if not len(others):
-        return False
-    others = np.sort(others)
-    ranks = (np.searchsorted(others, confidences) + np.searchsorted(others, confidences, "right")) / (2 * len(others))
-    return bool(ranks.mean() < 0.5 - 2.5 * _UNIFORM_SPREAD / np.sqrt(len(ranks)))
+def _ranks(values: Floats, rising: Floats) -> Floats:
+    """The share of `rising` that lies below each value, with ties counted half."""
+    return np.asarray((np.searchsorted(rising, values) + np.searchsorted(rising, values, "right")) / (2 * len(rising)))
+
+
+def _share_to_give_up(ranks: Floats, label_size: int) -> float:
+    """The share of other labels' known rows whose loss protects a label, given the ranks of its fooled rows."""
+    if ranks.mean() > 0.5 - _SIGNIFICANCE * _UNIFORM_SPREAD / np.sqrt(len(ranks)):
+        return 0.0
+    standard_error = np.sqrt(_MOST_FOOLED * (1 - _MOST_FOOLED) * label_size)
+    n_tolerated = int(np.clip(_MOST_FOOLED * label_size - _MARGIN * standard_error, 0, _ALARMING_FOOLED * label_size))
+    needed = np.sort(ranks)[-1 - n_tolerated] + _PAST_RANK
+    saved_share = (len(ranks) - n_tolerated) / label_size
+    return float(min(needed, _LOST_PER_SAVED * saved_share, _MOST_LOST))

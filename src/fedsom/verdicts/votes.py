@@ -18,9 +18,8 @@ _USUAL_WEIGHTS = np.array([4, 0, 0, 2, 0]) / 6  # what most tables choose
 _WEIGHT_STEPS = 6  # weights are tried in sixths
 _SHARPNESSES = (1.0, 1.5, 2.0, 3.0, 5.0)
 _DEPARTURE_COST = 2.0  # the squared error that leaving the usual weights must repay, so that a few rows cannot
-# Every ballot gets some weight where that is cheap. Large nodes still hear a rare label where the leaves are unanimous.
-_FEW_LABELS = 32
-_LEAST_WEIGHT = 0.02
+_FEW_LABELS = 32  # with more, the ballots of large nodes are long, and slow to count
+_BACKING_WEIGHTS = np.array([0.05, 0.2, 0.7, 0.05, 0.0])  # large nodes hear a rare label where leaves are unanimous
 # Among many labels, trees can tell a small family by some incidental mark that its held-out rows share and its next
 # release lacks. So the nearest row keeps this many steps, whatever the held-out rows say.
 _LEAST_NEAREST_STEPS = 2
@@ -50,6 +49,7 @@ class Ballots(NamedTuple):
 class Names(NamedTuple):
     labels: Indices  # -1 if nothing voted
     confidences: Floats  # the label's share of the joint vote
+    backings: Floats  # its share in the wider surroundings
     second_labels: Indices  # -1 if the vote was unanimous
     doubts: Floats  # the share of the leaves that dissent from their majority
     neighbor_shares: Floats  # the label's share among the nearest rows
@@ -69,6 +69,7 @@ class Blend:
 
     weights: Floats  # of `Ballots`
     sharpness: float
+    has_few_labels: bool
 
     def __post_init__(self) -> None:
         expect(self.weights.shape == _USUAL_WEIGHTS.shape, "a weight for each ballot")
@@ -78,12 +79,12 @@ class Blend:
     @classmethod
     def fit(cls, ballots: Ballots, truth: Indices) -> "Blend":
         """The blend whose vote on these held-out rows has the least squared error."""
+        has_few_labels = ballots.leaves.shape[1] <= _FEW_LABELS
         if not len(truth):
-            return cls(_USUAL_WEIGHTS, _SHARPNESSES[0])
+            return cls(_USUAL_WEIGHTS, _SHARPNESSES[0], has_few_labels)
         contenders = leaders(_weighted_sum(ballots, np.ones(len(ballots))), _CONTENDERS).labels.T
         shares = np.array([[shares_of(ballot, labels) for labels in contenders] for ballot in ballots], np.float32)
         is_true = contenders == truth
-        has_few_labels = ballots.leaves.shape[1] <= _FEW_LABELS
         errors = {}
         for steps in product(range(_WEIGHT_STEPS + 1), repeat=len(ballots)):
             if sum(steps) != _WEIGHT_STEPS or not (has_few_labels or steps[-1] >= _LEAST_NEAREST_STEPS):
@@ -94,10 +95,14 @@ class Blend:
             for sharpness in _SHARPNESSES:
                 errors[steps, sharpness] = _squared_error(mean, sharpness, is_true) + departure
         steps, sharpness = min(errors, key=errors.__getitem__)
-        chosen = np.array(steps) / _WEIGHT_STEPS
-        if has_few_labels:
-            chosen = np.maximum(chosen, _LEAST_WEIGHT)
-        return cls(chosen / chosen.sum(), sharpness)
+        return cls(np.array(steps) / _WEIGHT_STEPS, sharpness, has_few_labels)
+
+    @property
+    def needed_tree_ballots(self) -> list[int]:
+        """Their numbers. The leaves are always among them, for their doubt."""
+        return [
+            number for number in range(N_TREE_BALLOTS) if number == 0 or self.has_few_labels or self.weights[number]
+        ]
 
     def vote(self, ballots: Ballots) -> sparse.csr_array:
         mean = _weighted_sum(ballots, self.weights)
@@ -106,9 +111,12 @@ class Blend:
     def name(self, ballots: Ballots) -> Names:
         first_two = leaders(self.vote(ballots))
         labels = first_two.labels[:, 0]
+        confidences = first_two.shares[:, 0].clip(max=1)
+        backings = shares_of(_weighted_sum(ballots, _BACKING_WEIGHTS), labels) if self.has_few_labels else confidences
         return Names(
             labels=labels,
-            confidences=first_two.shares[:, 0].clip(max=1),
+            confidences=confidences,
+            backings=backings,
             second_labels=first_two.labels[:, 1],
             doubts=1 - leaders(ballots.leaves).shares[:, 0],
             neighbor_shares=shares_of(ballots.neighbors, labels),

@@ -1,4 +1,4 @@
-"""Each measure against SciPy, scikit-learn or a hand-worked case."""
+"""Counts of labels, against hand-worked cases."""
 
 import numpy as np
 
@@ -12,3 +12,8 @@ def test_tallies_add_up_by_name():
     )
     assert [total.commonest(node) for node in range(3)] == [{"b": 2 / 3, "a": 1 / 3}, {}, {"c": 1}]
     assert total.majority()[0].tolist() == [1, -1, 2]
+
+
+def test_shares_are_of_all_rows():
+    counts = CountTable.of(Categorical.of(["alder"] + [None] * 49), np.zeros(50, int), 1)
+    assert counts.commonest(0, n_rows=50) == {"alder": 0.02}

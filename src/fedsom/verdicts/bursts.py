@@ -22,8 +22,8 @@ _ROWS_ELSEWHERE = 8  # or, for a large group, this many
 _STRAYS_PER_INTRUDER = 4  # wrong labels inside a group foretell wrong ones of its own label elsewhere
 _PROBES = 200  # rows that are searched far, to learn how large bursts get
 _PROBE_QUANTILE = 0.98
-# Jumps are ratios of distances. Any table has some loose groups, and fresh rows fall into them. So those count as bursts
-# only in a table that consists mostly of them: one in which either of these shares of the rows has such a jump.
+# Jumps are ratios of distances. Any table has some loose groups, and fresh rows fall into them. So those count as
+# bursts only in a table that consists mostly of them, where one of these shares of the rows has such a jump.
 _CLEAR_JUMP = 8.0
 _LOOSE_JUMP = 1.25
 _BURSTY_SHARES = {_LOOSE_JUMP: 0.7, 2.0: 0.52}

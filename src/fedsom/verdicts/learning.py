@@ -141,7 +141,7 @@ def _most_risks(trial: Trial, evidence: Evidence, families: list[Evidence], limi
 
 
 def _family_verdicts(trial: Trial, evidence: Evidence, families: list[Evidence], chosen: Thresholds) -> list[Indices]:
-    """Each left-out family's, under a limit on risk that it had no part in choosing, as a new family would have none."""
+    """Each left-out family's, under a limit on risk that it had no part in choosing."""
     before_risk = Limits(chosen.least_confidence, 0.0, MOST_LABEL_NOVELTY, most_unlabelled=chosen.most_unlabelled)
     n_folds = min(len(families), _FAMILY_FOLDS)
     verdicts = []

@@ -78,7 +78,7 @@ def join_opinions(own: Opinion, shared: SharedOpinion, own_sizes: Indices, false
     theirs = shared.opinion.evidence
     limit = novelty_limit(false_alarms)
     they_cannot_say = (theirs.novelty > limit) | (theirs.unlabelled_shares > MAJORITY)
-    uses_own = (mine.novelty <= limit) & they_cannot_say
+    uses_own = they_cannot_say & (mine.novelty <= np.maximum(limit, theirs.novelty))
     uses_own |= mine.is_copy & (mine.labels >= 0) & (mine.confidences == 1)
     uses_own |= (decide(mine, own.limits, false_alarms) == KNOWN) & _own_rows_know_better(mine, shared, own_sizes)
 

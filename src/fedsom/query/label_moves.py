@@ -53,7 +53,8 @@ def label_moves(state: AtlasState, levels: tuple[str, ...], counts: NamedCounts)
     surprise = n_independent * _divergence(among_familiar, before, 0.5 / max(n_measured, 2))
     is_significant = surprise > np.log(2 * len(levels) / _FALSE_FINDINGS)
     has_one_direction = (among_familiar > before) == (after > before)
-    moved = np.flatnonzero(is_significant & has_one_direction & _is_large(before, among_familiar))
+    is_large = _is_large(before, among_familiar) & _is_large(before, after)
+    moved = np.flatnonzero(is_significant & has_one_direction & is_large)
     largest_first = moved[np.argsort(-np.abs(after - before)[moved], kind="stable")]
     return tuple(LabelMove(levels[label], float(before[label]), float(after[label])) for label in largest_first)
 

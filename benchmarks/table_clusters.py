@@ -26,11 +26,11 @@ warnings.simplefilter("ignore")
 
 
 def labelled_tables(data):
-    """Each table's name, rows and labels."""
-    for name, (_, label, _) in TABLES.items():
-        rows = table(data, name)
-        labels = Atlas("none", shape=(1, 1)).fit(rows).assignments()["label"]
-        yield name, rows, pd.factorize(labels.fillna(label))[0]
+    """Each table's name, rows and labels, of which -1 stands for none."""
+    for name, (file, label, _) in TABLES.items():
+        header_line = None if label.isdecimal() else 0
+        labels = pd.read_csv(data / file, header=header_line, dtype=str).rename(columns=str)[label]
+        yield name, table(data, name), pd.factorize(labels)[0]
     apps = pd.concat([pd.read_csv(data / f"kronodroid/{year}.csv.gz") for year in (2019, 2020)], ignore_index=True)
     leaks = ["MalFamily", "Malware", "Categories", "Scanners", "Detection_Ratio"]
     yield "KronoDroid", apps.drop(columns=leaks), pd.factorize(apps["MalFamily"].fillna("benign"))[0]
@@ -54,7 +54,7 @@ def found(data):
         atlases = [Atlas(random_state=seed).fit(rows) for seed in SEEDS]
         counts = ", ".join(str(atlas.n_clusters_) for atlas in atlases)
         automatic = [atlas.clusters_ for atlas in atlases]
-        n_labels = len(set(labels))
+        n_labels = len(set(labels) - {-1})
         agreement = np.mean([ari(first, second) for first, second in combinations(automatic, 2)])
         at_automatic = np.mean([nmi(labels, clusters) for clusters in automatic])
         at_true = np.mean([nmi(labels, atlas.cut(n_labels).clusters_) for atlas in atlases])
@@ -72,7 +72,7 @@ def peers(data):
     for name, rows, labels in labelled_tables(data):
         features = Atlas(shape=(1, 1)).fit(rows).transform(rows)
         features = np.array(features.toarray() if sparse.issparse(features) else features, np.float32)
-        count = len(set(labels))
+        count = len(set(labels) - {-1})
         reduced = PCA(min(50, features.shape[1]), random_state=0).fit_transform(features)
         k_means = np.mean([nmi(labels, KMeans(count, random_state=seed).fit_predict(reduced)) for seed in SEEDS])
         some = np.random.default_rng(0).permutation(len(labels))[:SLOW_PEER_ROWS]

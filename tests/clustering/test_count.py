@@ -10,6 +10,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from fedsom import Atlas, load
+from fedsom.tables import scan
 
 
 def families(sizes, width=12, spacing=4.0, seed=0):
@@ -107,3 +108,19 @@ def test_sparse_families_on_any_kind_of_map(options):
 def test_a_rare_flag_does_not_outweigh_the_families(n_rows, new_samples):
     samples = new_samples(n_rows, seed=2)
     assert adjusted_rand_score(samples.family, Atlas(n_clusters=4).fit(samples.drop(columns="family")).clusters_) > 0.98
+
+
+def test_the_order_of_a_streamed_table_changes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(scan, "MAX_ROWS", 1000)
+    frame = pd.DataFrame(families([2000, 1500, 1000, 500], spacing=0.8)[0]).add_prefix("x")
+    order = np.random.default_rng(0).permutation(len(frame))
+    frame.to_parquet(tmp_path / "sorted.parquet", row_group_size=700)
+    frame.iloc[order].to_parquet(tmp_path / "shuffled.parquet", row_group_size=900, index=False)
+    first, second = (Atlas(n_clusters=12).fit(tmp_path / f"{name}.parquet") for name in ("sorted", "shuffled"))
+    np.testing.assert_array_equal(first.nodes_[order], second.nodes_)
+    np.testing.assert_array_equal(first.clusters_[order], second.clusters_)
+
+
+def test_many_equally_distant_families_are_not_one_cloud():
+    rows, family = families([7] * 150, width=120, spacing=1.1)
+    assert adjusted_rand_score(family, Atlas("none").fit(rows).clusters_) > 0.9

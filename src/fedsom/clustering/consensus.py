@@ -17,12 +17,12 @@ from fedsom.clustering.trials import Trial, run_trial
 
 _TRIALS = 32  # of the usual size
 _MIN_TRIALS = 4  # larger trials are fewer; they are needed only where groups stand apart, and then they agree
-_TRIAL_CELLS = 240
-_MIN_TRIAL_CELLS = 40
+_TRIAL_CELLS = 240  # half as many give less steady clusters, and a trial costs up to their cube
+_MIN_TRIAL_CELLS = 40  # so few points are each a cell
 _POINTS_PER_CELL = 3  # at least, so that trials differ and the noise within cells can be measured
-_CELLS_PER_GROUP = 2.5
+_CELLS_PER_GROUP = 2.5  # large families take several, and small ones must still get one
 _NODES_PER_CELL = 4  # at most, so that fine cuts of a large map still mean something
-_MIN_AXES = 128
+_MIN_AXES = 128  # wider rows are compared on principal axes: two for each group, within these bounds
 _MAX_AXES = 256
 _NODE_SHARE = 0.1  # of the weight, beside a pilot's cells; it keeps in view a family that the sample missed
 _LEAST_WEIGHT = 1e-3  # of a point's count, in a trial that draws none of its rows
@@ -30,9 +30,10 @@ _UNRESOLVED_SHARE = 0.3  # a trial's lowest merges mostly reflect the size of it
 _TIE_BREAK = 1e-3  # the weight of plain distance, which orders the nodes that no trial tells apart
 
 _MIN_EVIDENCE = 0.05  # below it, trials divide the rows at different places each time
+_MIN_BEST_EVIDENCE = 0.2  # at any count; many equally distant families have none at the coarse ones
 _MIN_CLOUD_ROWS = 60  # fewer rows could not show a dip
 _FEW_ROWS = 500  # these can miss a shallow dip, so fair evidence for clusters counts for more
-_FAIR_EVIDENCE = 0.75
+_FAIR_EVIDENCE = 0.75  # more than a small cloud shows
 _MANY_CLUSTERS = 8  # so many can hide each other's gaps from any one direction
 
 
@@ -124,7 +125,8 @@ def _resolution(trials: Sequence[Trial]) -> float:
 def _is_one_cloud(levels: Levels, choice: CountChoice, nodes: Cells, pilot: Pilot | None) -> bool:
     """Whether the chosen clusters are only the pieces of one cloud of rows."""
     evidence = levels.evidence[choice.count - 1]
-    if nodes.counts.sum() >= _MIN_CLOUD_ROWS and evidence < _MIN_EVIDENCE:
+    is_shapeless = evidence < _MIN_EVIDENCE and levels.evidence.max() < _MIN_BEST_EVIDENCE
+    if nodes.counts.sum() >= _MIN_CLOUD_ROWS and is_shapeless:
         return True
     if pilot is None or (choice.is_clear and choice.count >= _MANY_CLUSTERS):
         return False

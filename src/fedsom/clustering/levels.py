@@ -21,6 +21,7 @@ _DISTINCT_DEVIATIONS = 4  # between two means, in the sum of the two groups' dev
 
 _STABILITY_WEIGHT = 2.0  # clusters that all trials find are worth as much as ones that last twice as long
 _CLEAR_EVIDENCE = 2.0  # overlapping families score about 2.5, and shapeless data about 1
+_CLEAR_SUPPORT = 0.9  # enough by itself; a flat cloud gets up to about 0.6
 _USUAL_COUNT = 10  # where the data do not choose, a reader can take in about this many
 _PULL = 0.7  # toward the usual count, for each factor of e away from it
 _MAX_PULL = 1.2  # or hundreds of families could never win
@@ -138,7 +139,7 @@ def choose_count(levels: Levels, stabilities: Floats, support: Floats) -> CountC
     doubt = (_CLEAR_EVIDENCE / max(levels.evidence.max(), _CLEAR_EVIDENCE)) ** 2  # plain families need little holding
     hold = np.minimum(doubt * _HOLD * (log_counts - soft_mean) ** 2, _MAX_HOLD)
     best = int(np.argmax(scores - hold)) + 1
-    if levels.evidence[best - 1] + support[best - 1] < _CLEAR_EVIDENCE:
+    if levels.evidence[best - 1] + support[best - 1] < _CLEAR_EVIDENCE and support[best - 1] < _CLEAR_SUPPORT:
         return CountChoice(best, is_clear=False)
     count = levels.with_small_families(best)
     return CountChoice(count, is_clear=True, rival=_rival(levels, best, count))

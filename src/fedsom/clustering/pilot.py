@@ -15,17 +15,20 @@ from fedsom.clustering.trials import MASS_POWER
 from fedsom.som.nodemap import measured_as
 from fedsom.som.rows import Rows
 
-_SAMPLE_VALUES = 2**22  # rows x columns
-_MIN_SAMPLE_ROWS = 10_000
-_MAX_SAMPLE_ROWS = 60_000
+_SAMPLE_VALUES = 2**22  # rows x columns; it bounds the time that the pilot takes
+_MIN_SAMPLE_ROWS = 10_000  # however wide the rows are, a family of 0.1% must be in view
+_MAX_SAMPLE_ROWS = 60_000  # about 40 for each cell
 _CELLS = 1600  # several for each of a few hundred families; more are drawn if families are left without one
-_CELLS_PER_GROUP = 3
+_CELLS_PER_GROUP = 3  # of those asked for, so that few cells mix two
 MAX_CELLS = 6000  # a matrix over all pairs then takes 144 MB
 _MAX_AXES = 256  # fewer would blur hundreds of families of sets
 _MIN_LIFETIME = 1.25  # tables without separate families stay near 1 at every fine level
 # Support rises gradually over these ranges, so that no table lies on an edge between two answers.
 _SUPPORTING_LIFETIMES = (1.1, 1.5)
 _MANY_GROUPS = (15, 60)
+_COARSE_COUNTS = slice(1, 20)  # 2 to 20 clusters
+_USUAL_COARSE_LIFETIME = 0.65  # that of ordinary tables
+_MAX_CONTRAST = 2.1  # at more, the finest cuts of a Gaussian cloud would pass for families
 
 
 class SeparateGroups(NamedTuple):
@@ -81,11 +84,18 @@ def separate_groups(cells: Cells) -> SeparateGroups:
         return SeparateGroups(tree, 1, np.zeros(1))
 
     levels = Levels(tree, points, cells.variances / unit**2, cells.n_distinct)
-    lifetimes = np.minimum(tree.row_means(levels.lifetimes), tree.cluster_means(levels.lifetimes))
+    by_row = tree.row_means(levels.lifetimes)
+    lifetimes = np.minimum(by_row, tree.cluster_means(levels.lifetimes)) * _contrast(by_row)
     counts = np.arange(1, len(cells) + 1)
     support = np.interp(lifetimes, _SUPPORTING_LIFETIMES, (0, 1)) * np.interp(counts, _MANY_GROUPS, (0, 1))
     is_separate = lifetimes >= _MIN_LIFETIME
     if not is_separate.any():
         return SeparateGroups(tree, 1, support)
-    best = int(np.argmax(levels.evidence * is_separate)) + 1
+    best = int(np.argmax((levels.evidence + support) * is_separate)) + 1
     return SeparateGroups(tree, levels.with_small_families(best), support)
+
+
+def _contrast(lifetimes: Floats) -> float:
+    """A factor on lifetimes by count. In very many dimensions all are short, and families show beside coarser cuts."""
+    coarse = float(lifetimes[_COARSE_COUNTS].mean()) or _USUAL_COARSE_LIFETIME
+    return float(np.clip(_USUAL_COARSE_LIFETIME / coarse, 1, _MAX_CONTRAST))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
-from common import FEDSOM, header, row, run_parts, whole_process
+from common import FEDSOM, TABLES, header, row, run_parts, table, whole_process
 
 import fedsom
 
@@ -91,6 +91,18 @@ def writers(_):
         row("", 800, len(fedsom.load(atlas).nodes_) - n_before)
 
 
+def refit(data):
+    """A week is a random tenth of the rows. It is added to a map of the others, which is then fitted again."""
+    header("after add and refit", "clusters before", "after", "rows that keep their number")
+    for name, (_, label, drop) in TABLES.items():
+        frame = table(data, name).to_pandas().drop(columns=list(drop))
+        is_new = np.random.default_rng(0).random(len(frame)) < 0.1
+        atlas = fedsom.Atlas().fit(frame[~is_new], label).add(frame[is_new])
+        before = atlas.clusters_
+        atlas.refit()
+        row(name, before.max() + 1, atlas.n_clusters_, np.mean(atlas.clusters_ == before))
+
+
 def _kill_while_writing(command, atlas, delay):
     """The delay counts from the first byte written, to the atlas or to a draft beside it."""
     for draft in atlas.parent.glob(".*.part"):
@@ -105,4 +117,4 @@ def _kill_while_writing(command, atlas, delay):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, commands, writers)
+    run_parts(__doc__, commands, writers, refit)

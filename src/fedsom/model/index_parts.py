@@ -10,6 +10,7 @@ from fedsom.base.scratch import spill
 from fedsom.neighbors.index import NeighborIndex
 
 _MERGED_ROWS = 2**16  # an index of this many is built again in about a second
+_MERGED_BYTES = 2**26  # merging holds the rows about three times over
 _PROBED_ROWS = 200
 BLOCK_ROWS = 2**15  # read at once in a pass over all rows
 
@@ -49,8 +50,9 @@ def keep_rows(index: NeighborIndex, kept: Mask) -> NeighborIndex:
 def merge_small_parts(index: NeighborIndex) -> NeighborIndex:
     """Each `add` leaves a part. The last ones are merged while they are of like size, so that they stay few."""
     sizes = np.diff(index.starts)
+    max_rows = min(_MERGED_ROWS, _MERGED_BYTES // bytes_per_row(index))
     first = len(sizes) - 1
-    while first > 0 and sizes[first - 1] <= 2 * sizes[first:].sum() and sizes[first - 1 :].sum() <= _MERGED_ROWS:
+    while first > 0 and sizes[first - 1] <= 2 * sizes[first:].sum() and sizes[first - 1 :].sum() <= max_rows:
         first -= 1
     if first == len(sizes) - 1:
         return index

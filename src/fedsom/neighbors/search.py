@@ -1,10 +1,8 @@
 """Exact nearest neighbours among references that are searched once."""
 
 from fedsom.base.matrices import Matrix
-from fedsom.neighbors.arrays import Neighbors, check_distances
+from fedsom.neighbors.arrays import Neighbors
 from fedsom.neighbors.index import NeighborIndex
-
-__all__ = ["check_distances", "nearest"]
 
 
 def nearest(rows: Matrix, references: Matrix, k: int = 1) -> Neighbors:

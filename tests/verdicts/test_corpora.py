@@ -212,7 +212,7 @@ def test_own_rows_do_not_cost_a_partners_family():
     partners = centres[2] + rng.normal(size=(500, 4))
     before = (atlas.place(partners).label == 2).mean()
     atlas.add(rows[labels < 2], labels[labels < 2]).add(centres[3] + rng.normal(size=(50, 4)), [3] * 50)
-    assert (atlas.place(partners).label == 2).mean() > max(0.85, before - 0.005)
+    assert (atlas.place(partners).label == 2).mean() >= before > 0.85
     assert (atlas.place(centres[3] + rng.normal(size=(100, 4))).label == 3).mean() > 0.95
 
 

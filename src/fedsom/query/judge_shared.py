@@ -10,11 +10,13 @@ from fedsom.model.state import AtlasState
 from fedsom.neighbors.search import nearest
 from fedsom.tables.counts import CountTable
 from fedsom.verdicts.decision import KNOWN, MAJORITY, NO_LIMITS, Evidence, Limits, Opinion, decide, novelty_limit
-from fedsom.verdicts.model import translation
+from fedsom.verdicts.model import MOST_LABEL_NOVELTY, translation
 from fedsom.verdicts.surroundings import NEIGHBORS, closeness, favour_nearest
 from fedsom.verdicts.votes import leaders, normalised
 
-_LIMITS = Limits(least_confidence=0.9, most_unlabelled=MAJORITY)  # fixed, as no rows are at hand to hold out
+# Fixed, as no rows are at hand to hold out.
+_LIMITS = Limits(least_confidence=0.9, most_label_novelty=MOST_LABEL_NOVELTY, most_unlabelled=MAJORITY)
+_OUT_OF_REACH = 99.99  # the novelty from which a row is no mere outlier of the prototypes' families
 _ENOUGH_OWN_ROWS = 20  # of a label, for a site's own rows to know it
 _ENOUGH_OWN_SHARE = 0.5  # or this much of all sites' rows of it
 
@@ -77,10 +79,12 @@ def join_opinions(own: Opinion, shared: SharedOpinion, own_sizes: Indices, false
     mine = own.evidence
     theirs = shared.opinion.evidence
     limit = novelty_limit(false_alarms)
-    they_cannot_say = (theirs.novelty > limit) | (theirs.unlabelled_shares > MAJORITY)
-    uses_own = they_cannot_say & (mine.novelty <= np.maximum(limit, theirs.novelty))
-    uses_own |= mine.is_copy & (mine.labels >= 0) & (mine.confidences == 1)
-    uses_own |= (decide(mine, own.limits, false_alarms) == KNOWN) & _own_rows_know_better(mine, shared, own_sizes)
+    fits_better = mine.novelty <= np.maximum(limit, theirs.novelty)
+    they_cannot_say = (theirs.novelty > _OUT_OF_REACH) | (theirs.unlabelled_shares > MAJORITY)
+    has_a_say = (decide(mine, own.limits, false_alarms) == KNOWN) | (fits_better & (theirs.novelty > limit))
+    is_labelled_copy = mine.is_copy & (mine.labels >= 0) & (mine.confidences == 1)
+    knows_better = _own_rows_know_better(mine, shared, own_sizes)
+    uses_own = is_labelled_copy | (fits_better & they_cannot_say) | (has_a_say & knows_better)
 
     evidence = Evidence(*(np.where(uses_own, *columns) for columns in zip(mine, theirs, strict=True)))
     evidence = evidence._replace(

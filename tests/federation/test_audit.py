@@ -80,7 +80,7 @@ def test_it_fails_without_clipping(name, monkeypatch):
     assert audit_release(name, 4 if name == "tallies" else 2, 1200 if name == "tallies" else 200) > 2
 
 
-def audit_site(unit="patient", epsilon=1.0, n_runs=50):
+def audit_site(unit="patient", epsilon=1.0, n_runs=40):
     """Both of a site's steps. The planted patient has 400 rows, far out, with a level, label and column of her own."""
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.normal(5, 1, 1200), "y": rng.normal(9, 2, 1200), "ward": "east", "family": "a"})

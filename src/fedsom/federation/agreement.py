@@ -174,16 +174,16 @@ def _with_tails_logged(scaler: Scaler, profile: Profile) -> Scaler:
     is_plain = (scaler.unit == 0) & (deviation > _NARROW * size)
     is_seldom_negative = numbers.negative < profile.n_rows / 4  # as where -1 marks a failure
     is_count = is_plain & scaler.whole & is_seldom_negative & (deviation > _WIDE_COUNT * mean)
-    log_mean, log_deviation = numbers.moments(LOG1P, profile.n_numbers)
+    logged = numbers.moments(LOG1P, profile.n_numbers)
     gentle_unit = _GENTLE * np.where(is_plain, np.hypot(*numbers.moments(PLAIN)), 1)
     gentle_mean = np.sign(mean) * np.log1p(np.abs(mean) / gentle_unit)
 
     kinds = [is_count, is_plain]
     unit = np.select(kinds, [1.0, gentle_unit], scaler.unit)
     spread = np.select(
-        kinds, [np.maximum(log_deviation, _LOG_STEP), scaler.spread / (gentle_unit + size)], scaler.spread
+        kinds, [np.maximum(logged.deviation, _LOG_STEP), scaler.spread / (gentle_unit + size)], scaler.spread
     )
-    new_mean = np.where(is_count, log_mean, gentle_mean)
+    new_mean = np.where(is_count, logged.mean, gentle_mean)
     centre = scaler.centre if scaler.keeps_zeros else np.where(is_plain, new_mean, scaler.centre)
     fill = np.where(is_plain, (new_mean - centre) / spread, scaler.fill)
     return replace(scaler, unit=unit, centre=centre, spread=spread, fill=fill)

@@ -76,6 +76,10 @@ class Collected:
         return WholeGroups(stack([groups.means for groups in own]), of_part)
 
     @cached_property
+    def group_counts(self) -> Floats:
+        return np.bincount(self.groups.of_part, self.counts).astype(float)
+
+    @cached_property
     def summary_of(self) -> Indices:
         """Each mean's summary."""
         sizes = [len(summary.counts) for summary in self.summaries]

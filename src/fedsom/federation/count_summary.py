@@ -62,9 +62,16 @@ def count_summary(site: str, rows: OwnRows, plan: Plan, policy: DisclosurePolicy
         return summary
     labels = rows.labels.without(unlabelled_marks(rows.labels.levels, rows.unlabelled))
     table = _label_counts(labels, row_of, groups, summary.counts, policy)
+    return _with_labels(summary, table, labels, rows.rate, policy)
+
+
+def _with_labels(
+    summary: Summary, table: CountTable, labels: Categorical, rate: float, policy: DisclosurePolicy
+) -> Summary:
+    """With the table, and with how many of the rows' `labels` it names."""
     is_labelled = labels.codes >= 0
     is_withheld = is_labelled & (labels.codes_in(table.levels) < 0)
-    n_labelled, n_withheld = policy.floor(np.count_nonzero([is_labelled, is_withheld], axis=1)) / rows.rate
+    n_labelled, n_withheld = policy.floor(np.count_nonzero([is_labelled, is_withheld], axis=1)) / rate
     return replace(summary, labels=table, n_labelled=float(n_labelled), n_withheld=float(n_withheld))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from fedsom.base.archive import to_bytes
 from fedsom.base.errors import FedsomError, listing
 from fedsom.base.files import PathLike
-from fedsom.base.matrices import Matrix, squared_norms
+from fedsom.base.matrices import Indices, Matrix, squared_norms
 from fedsom.federation.calibration import merged_calibration
 from fedsom.federation.collection import Collected, by_node, check_once, check_quorum, repeated_sources
 from fedsom.federation.findings import provenance_of
@@ -22,7 +22,7 @@ from fedsom.model.prototypes import Prototypes
 from fedsom.model.state import AtlasState
 from fedsom.som.nodemap import NodeMap, measured_as
 from fedsom.som.rows import LocalRows
-from fedsom.som.stats import node_stats
+from fedsom.som.stats import NodeStats, node_stats
 from fedsom.tables.counts import CountTable
 
 # Makes the map in some other way than from the means alone. It is given the pipeline and the encoded, weighted means.
@@ -69,38 +69,20 @@ def merged_state(
 ) -> AtlasState:
     """By default the space is the plan's, and the map is trained on the encoded means."""
     shared = Collected(tuple(sorted(summaries, key=lambda summary: (summary.site, summary.batch))))
-    groups = shared.groups
-    counts = np.bincount(groups.of_part, shared.counts).astype(float)
-    pipeline = pipeline or plan.final_pipeline(groups.means)
-    encoded = pipeline.encode(groups.means)
-    weighted = LocalRows(encoded, counts)
+    pipeline = pipeline or plan.final_pipeline(shared.groups.means)
+    encoded = pipeline.encode(shared.groups.means)
+    weighted = LocalRows(encoded, shared.group_counts)
     if train is None:
         by_site = [np.bincount(own.groups.of_part, own.counts).astype(float) for own in shared.summaries]
         node_map = train_on_means(encoded, by_site, plan.settings, plan.init, plan.seed)
     else:
         node_map = train(pipeline, weighted)
 
-    n_nodes = node_map.lattice.size
-    group_nodes, squared_errors = node_map.locate(encoded)
-    nodes = group_nodes[groups.of_part]
-    points = measured_as(encoded, node_map.metric)
-    # Scatter was measured in the features. The encoder is taken to shrink it as it shrinks the spread of the means.
-    scatter = np.bincount(groups.of_part, shared.scatter * shared.counts) / counts
-    scatter *= _variance(points) / (_variance(groups.means) or 1.0)
-    stats = node_stats(points, group_nodes, squared_errors + scatter, n_nodes, counts)
+    nodes, stats = _locate(shared, encoded, node_map)
     hierarchy = fit_hierarchy(node_map, stats, weighted)
-
-    overlap = Overlap.of(shared)
     from_rows = {"the scaler and encoder": not pipeline.from_shared, "the nodes": train is not None}
     unprotected = tuple(part for part, is_from_rows in from_rows.items() if is_from_rows)
-    prototypes = Prototypes(
-        rows=shared.means,
-        nodes=nodes,
-        counts=shared.counts,
-        calibration=merged_calibration(shared, overlap),
-        labels=shared.labels,
-        provenance=provenance_of(shared, overlap, nodes, unprotected),
-    )
+    n_nodes = node_map.lattice.size
     return AtlasState(
         pipeline=pipeline,
         node_map=node_map,
@@ -109,7 +91,31 @@ def merged_state(
         n_clusters=cluster_count(hierarchy, plan.n_clusters),
         label_counts=by_node(shared.labels, nodes, n_nodes),
         site_counts=CountTable.of(shared.sites, nodes, n_nodes, shared.counts),
-        prototypes=prototypes,
+        prototypes=_prototypes(shared, nodes, unprotected),
+    )
+
+
+def _locate(shared: Collected, encoded: Matrix, node_map: NodeMap) -> tuple[Indices, NodeStats]:
+    """Each mean's node, which is that of its whole group, and the nodes' statistics. `encoded` has those groups."""
+    groups = shared.groups
+    nodes, squared_errors = node_map.locate(encoded)
+    points = measured_as(encoded, node_map.metric)
+    # Scatter was measured in the features. The encoder is taken to shrink it as it shrinks the spread of the means.
+    scatter = np.bincount(groups.of_part, shared.scatter * shared.counts) / shared.group_counts
+    scatter *= _variance(points) / (_variance(groups.means) or 1.0)
+    stats = node_stats(points, nodes, squared_errors + scatter, node_map.lattice.size, shared.group_counts)
+    return nodes[groups.of_part], stats
+
+
+def _prototypes(shared: Collected, nodes: Indices, unprotected: tuple[str, ...]) -> Prototypes:
+    overlap = Overlap.of(shared)
+    return Prototypes(
+        rows=shared.means,
+        nodes=nodes,
+        counts=shared.counts,
+        calibration=merged_calibration(shared, overlap),
+        labels=shared.labels,
+        provenance=provenance_of(shared, overlap, nodes, unprotected),
     )
 
 

@@ -76,6 +76,11 @@ def noisy_means(
     return centres
 
 
+def nearest_centres(rows: Matrix, centres: Centres) -> Indices:
+    found, _ = nearest(rows, centres.points)
+    return found[:, 0]
+
+
 def _first_radius(rows: Matrix, start: Floats, account: Account, share: float) -> float:
     """The commonest distance from `start`, to a factor of four. Unless one stands out, that of standard features."""
     _, squared = nearest(rows, start[None])

@@ -11,8 +11,7 @@ import numpy as np
 from fedsom.base.matrices import Floats, Indices, Matrix
 from fedsom.base.pca import principal_axes
 from fedsom.federation.mechanism import Account
-from fedsom.federation.noisy_means import CLIP, OVERSHOOT, Centres, denoise, offset_blocks
-from fedsom.neighbors.search import nearest
+from fedsom.federation.noisy_means import CLIP, OVERSHOOT, Centres, denoise, nearest_centres, offset_blocks
 
 _COUNTS_SHARE = 0.15  # of what is spent here; the rest is for the offsets
 WIDE = 128  # features; PCA would not even halve fewer
@@ -30,12 +29,10 @@ def label_parts(
     rows: Matrix, centres: Centres, codes: Indices, n_codes: int, most: int, account: Account, share: float
 ) -> Parts:
     """At most `most` means: one for each of the `n_codes` labels that a centre has enough rows of, or else for all."""
-    found, _ = nearest(rows, centres.points)
-    groups = found[:, 0]
-    n_centres = len(centres.points)
+    groups = nearest_centres(rows, centres)
     cell_of = groups.astype(np.int64) * n_codes + codes
-    noisy = account.counts(cell_of, n_centres * n_codes, _COUNTS_SHARE * share)
-    cells = _large_cells(noisy.values.reshape(n_centres, n_codes), noisy.deviation, most)
+    noisy = account.counts(cell_of, len(centres.points) * n_codes, _COUNTS_SHARE * share)
+    cells = _large_cells(noisy.values.reshape(-1, n_codes), noisy.deviation, most)
     centre_of = cells // n_codes
     counts = np.maximum(noisy.values[cells], _CLEAR_DEVIATIONS * noisy.deviation)
 
@@ -47,8 +44,8 @@ def label_parts(
     part_of_cell = np.full(len(noisy.values), len(cells))  # one more part takes the rest, and is not used
     part_of_cell[cells] = np.arange(len(cells))
     blocks = _part_offsets(offset_blocks(rows, groups, centres.points, reach), part_of_cell[cell_of], axes)
-    width = rows.shape[1] if axes is None else len(axes)
-    sums = account.sums(blocks, (len(cells) + 1, width), (1 - _COUNTS_SHARE) * share)
+    shape = (len(cells) + 1, rows.shape[1] if axes is None else len(axes))
+    sums = account.sums(blocks, shape, (1 - _COUNTS_SHARE) * share)
 
     steps = denoise(sums.values[:-1] / sums.deviation) * sums.deviation
     steps *= (OVERSHOOT * reach[centre_of] / counts)[:, None]

@@ -74,24 +74,30 @@ def noisy_columns(sample: NoisySample, min_count: int, account: Account) -> Nois
     kinds = dict(sorted(named.kinds.items())) if is_open else named.kinds  # records give columns in the order of rows
     if options.image_shape:
         kinds = _all_pixels([name for name in in_order if name not in withheld], kinds)
+    profile = _profile(sample, kinds, options, min_count, account)
+    if not profile.names and not profile.items:
+        return None
+
+    # A name in a header may be made from a row, so it is not even counted. The width of a bare array is no secret.
+    told = {*profile.names, *options.naming}.union(*(items.source.columns for items in profile.items.values()))
+    layout = tuple(name for name in in_order if name in told or not chunks[0].named)
+    named_as_id = (name for name in kinds if name not in told and sounds_like_id(name))
+    options = replace(options, id=options.id or next(named_as_id, None))
+    return NoisyColumns(_with_format(profile, chunks), () if is_open else layout, options, named.rows_needed)
+
+
+def _profile(
+    sample: NoisySample, kinds: dict[str, int], options: ColumnOptions, min_count: int, account: Account
+) -> Profile:
+    """Of the columns that may be named, given each one's commonest kind of cell."""
     sources = _set_sources(kinds, options)
     in_sets = {name for source in sources.values() for name in source.columns}
-
     plain = {name: kind for name, kind in kinds.items() if name not in in_sets}
     has_texts = bool(sources or options.categorical or options.integers_as_categories or _WORD in kinds.values())
     profile = _numeric_profile(sample, plain, _TEXTS_SHARE if has_texts else _UNFORESEEN_TEXTS_SHARE, account)
     texts = _text_columns(profile, options)
     profile = _with_texts(profile, sample, options, texts, sources, min_count, account)
-    profile = _without_row_names(profile, texts, options)
-    if not profile.names and not profile.items:
-        return None
-
-    # A name in a header may be made from a row, so it is not even counted. The width of a bare array is no secret.
-    told = {*profile.names, *in_sets, *options.naming}
-    layout = tuple(name for name in in_order if name in told or not chunks[0].named)
-    named_as_id = (name for name in kinds if name not in told and sounds_like_id(name))
-    options = replace(options, id=options.id or next(named_as_id, None))
-    return NoisyColumns(_with_format(profile, chunks), () if is_open else layout, options, named.rows_needed)
+    return _without_row_names(profile, texts, options)
 
 
 def _with_format(profile: Profile, chunks: Sequence[Chunk]) -> Profile:

@@ -10,7 +10,7 @@ from fedsom.base.matrices import Floats, Indices, Matrix, unit_rows
 from fedsom.federation.calibration import noisy_quantiles
 from fedsom.federation.mechanism import Account
 from fedsom.federation.messages import BINS_PER_OCTAVE, DistanceCounts, Summary, WholeGroups
-from fedsom.federation.noisy_means import Centres, noisy_means
+from fedsom.federation.noisy_means import Centres, nearest_centres, noisy_means
 from fedsom.federation.noisy_names import common_levels
 from fedsom.federation.noisy_parts import WIDE, Parts, label_parts
 from fedsom.federation.own_rows import OwnRows
@@ -87,15 +87,18 @@ def noisy_summary(site: str, rows: OwnRows, n_units: float, plan: Plan, terms: T
         summary = replace(
             summary, whole_groups=WholeGroups(_as_means(centres.points[kept], features, schema), centre_of)
         )
-    if labels is None:
-        return summary
-    table, counts = _label_counts(labels, found[:, 0], parts.means.counts, account)
+    return summary if labels is None else _with_labels(summary, labels, found[:, 0], rows.rate, account)
+
+
+def _with_labels(summary: Summary, labels: _NamedLabels, groups: Indices, rate: float, account: Account) -> Summary:
+    """`groups` has each unit's nearest mean, and `rate` is the share of the units that were drawn."""
+    table, counts = _label_counts(labels, groups, summary.counts * rate, account)
     return replace(
         summary,
-        counts=counts / rows.rate,
-        labels=replace(table, counts=table.counts / rows.rate),
-        n_labelled=labels.n_labelled / rows.rate,
-        n_withheld=labels.n_withheld / rows.rate,
+        counts=counts / rate,
+        labels=replace(table, counts=table.counts / rate),
+        n_labelled=labels.n_labelled / rate,
+        n_withheld=labels.n_withheld / rate,
     )
 
 
@@ -124,8 +127,7 @@ def _public_mean(schema: Schema) -> Floats:
 
 def _recount(rows: Matrix, parts: Parts, min_count: int, account: Account) -> Parts:
     """With fresh counts, and without the means that have too few rows. Their rows are spread over the others."""
-    found, _ = nearest(rows, parts.means.points)
-    noisy = account.counts(found[:, 0], len(parts.centre_of), _COUNTS_SHARE)
+    noisy = account.counts(nearest_centres(rows, parts.means), len(parts.centre_of), _COUNTS_SHARE)
     is_kept = noisy.values >= max(min_count, _KEPT_DEVIATIONS * noisy.deviation)
     is_kept[noisy.values.argmax()] = True
     kept = np.flatnonzero(is_kept)
@@ -181,7 +183,7 @@ def _label_counts(labels: _NamedLabels, groups: Indices, counts: Floats, account
     told = cells.sum(axis=1)
     error = math.hypot(noisy.deviation, account.deviation(_COUNTS_SHARE))
     agrees = (told > counts - 2 * error) & (told > counts / 2)
-    counts = np.where(agrees, np.maximum((counts + told) / 2, 1), counts)
+    counts = np.maximum(np.where(agrees, (counts + told) / 2, counts), 1)
     cells *= np.where(agrees, counts / np.maximum(told, 1e-9), 1)[:, None]
 
     seen = np.flatnonzero(cells[:, :-1].any(axis=0))

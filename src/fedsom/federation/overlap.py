@@ -1,10 +1,12 @@
 """Where the summaries overlap: for each mean, what the other summaries have near it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from fedsom.base.matrices import Floats, Indices
+from fedsom.base.matrices import Floats, Indices, Mask
 from fedsom.federation.collection import Collected
 from fedsom.neighbors.search import nearest
 
@@ -31,33 +33,45 @@ class Overlap:
         partner = np.full(n_means, -1)
         if len(shared.summaries) == 1:
             return cls(partner, np.zeros(n_means), np.zeros(n_means))
-        # Groups of near copies have next to no scatter, and would otherwise overlap nothing.
-        least_scatter = np.quantile(shared.scatter, 0.5, weights=shared.counts, method="inverted_cdf")
-        scatter = np.maximum(shared.scatter, least_scatter)
-        spacing = _own_spacing(shared)
         to_partner = np.full(n_means, np.inf)
         closest = np.full(n_means, np.inf)
         totals = np.zeros(n_means)
         n_rivals = np.zeros(n_means)
-        for number, summary in enumerate(shared.summaries):
-            own = np.flatnonzero(shared.summary_of == number)
-            found, squared = nearest(shared.means, summary.means)
-            near = own[found[:, 0]]
-            distances = np.where(shared.summary_of == number, np.inf, squared[:, 0])
-            scatters = scatter + scatter[near]
-
-            is_rival = (distances <= _RIVAL_REACH * scatters) & (distances <= _RIVAL_SPACING * spacing)
-            n_rivals += is_rival
-            totals[is_rival] += distances[is_rival]
-            closest[is_rival] = np.minimum(closest, distances)[is_rival]
-
-            is_other_site = shared.sites.codes != shared.sites.codes[own[0]]
-            loose_reach = np.minimum(_LOOSE_REACH * scatters, _LOOSE_SPACING * spacing)
-            is_near = distances <= np.maximum(_PARTNER_REACH * scatters, loose_reach)
-            is_partner = is_other_site & is_near & (distances < to_partner)
-            partner[is_partner] = near[is_partner]
-            to_partner[is_partner] = distances[is_partner]
+        for other in _nearest_in_each_summary(shared):
+            n_rivals += other.is_rival
+            totals[other.is_rival] += other.distances[other.is_rival]
+            closest[other.is_rival] = np.minimum(closest, other.distances)[other.is_rival]
+            is_partner = other.may_be_partner & (other.distances < to_partner)
+            partner[is_partner] = other.means[is_partner]
+            to_partner[is_partner] = other.distances[is_partner]
         return cls(partner, np.where(n_rivals > 0, closest, 0), totals / np.maximum(n_rivals, 1))
+
+
+class _Nearest(NamedTuple):
+    """For every mean, the nearest one of some summary."""
+
+    means: Indices
+    distances: Floats  # squared; infinite for that summary's own means
+    is_rival: Mask
+    may_be_partner: Mask
+
+
+def _nearest_in_each_summary(shared: Collected) -> Iterator[_Nearest]:
+    # Groups of near copies have next to no scatter, and would otherwise overlap nothing.
+    least_scatter = np.quantile(shared.scatter, 0.5, weights=shared.counts, method="inverted_cdf")
+    scatter = np.maximum(shared.scatter, least_scatter)
+    spacing = _own_spacing(shared)
+    for number, summary in enumerate(shared.summaries):
+        own = np.flatnonzero(shared.summary_of == number)
+        found, squared = nearest(shared.means, summary.means)
+        near = own[found[:, 0]]
+        distances = np.where(shared.summary_of == number, np.inf, squared[:, 0])
+        scatters = scatter + scatter[near]
+        is_rival = distances <= np.minimum(_RIVAL_REACH * scatters, _RIVAL_SPACING * spacing)
+        loose_reach = np.minimum(_LOOSE_REACH * scatters, _LOOSE_SPACING * spacing)
+        is_near = distances <= np.maximum(_PARTNER_REACH * scatters, loose_reach)
+        is_other_site = shared.sites.codes != shared.sites.codes[own[0]]
+        yield _Nearest(near, distances, is_rival, is_near & is_other_site)
 
 
 def _own_spacing(shared: Collected) -> Floats:

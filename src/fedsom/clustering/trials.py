@@ -14,7 +14,7 @@ from fedsom.som.nodemap import best_nodes
 MASS_POWER = 0.55
 _CELL_COUNT_SPREAD = 0.3  # trials differ this much in their number of cells, so that no one scale decides
 _COLUMN_JITTER = 0.2  # the deviation of the log of a column's scale
-_CROWDING_POWER = 0.2  # a step between full cells is a little cheaper than one between sparse ones
+_CROWDING_POWER = 0.1  # a step between full cells is a little cheaper than one between sparse ones
 _ROUTE_WORK = 30_000_000  # waypoints x pairs of cells; all cells are waypoints in a trial of up to 310
 _ROUTE_SHARE = 0.65  # in the geometric mean of route and straight line
 _LEVELLING = 4  # gaps level off toward this many times their mean

@@ -19,17 +19,14 @@ def descriptor_width(shape: tuple[int, ...]) -> int:
     return _cell_count(height) * _cell_count(width) * (_DIRECTIONS + n_tints)
 
 
-def describe(rows: Matrix, shape: tuple[int, ...], gamma: float = 1.0) -> Floats:
+def describe(rows: Matrix, shape: tuple[int, ...]) -> Floats:
     """Float32 descriptors of unit length, for rows that are images of (height, width, channels).
 
-    Pixels count from the image's darkest, to the power `gamma`. Square roots of the histograms keep a few strong edges
-    from outweighing the rest. Brightness and contrast drop out.
+    Square roots keep a few strong edges from outweighing the rest. Brightness and contrast drop out.
     """
     described = np.empty((rows.shape[0], descriptor_width(shape)), np.float32)
     for start in range(0, rows.shape[0], _TILE):
         part = dense(rows[start : start + _TILE])
-        if gamma != 1:
-            part = np.subtract(part, part.min(axis=1, keepdims=True), dtype=np.float32) ** gamma
         described[start : start + _TILE] = np.sqrt(_histograms(part, shape)).T[: len(part)]
     return dense(unit_rows(described))
 

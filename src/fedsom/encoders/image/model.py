@@ -23,11 +23,9 @@ class ImageModel:
     shape: tuple[int, ...]  # height, width, channels
     projection: Projection
     umap: UMAPModel | None = None
-    gamma: float = 1.0  # the power on pixels; format 1 had none
 
     def __post_init__(self) -> None:
         expect(len(self.shape) == 3 and min(self.shape) > 0, "a height, a width and a number of channels")
-        expect(0 < self.gamma <= 1, "a gamma above 0 and at most 1")
         expect(len(self.projection.mean) == descriptor_width(self.shape), "an axis entry per histogram bin")
         expect(self.umap is None or len(self.umap.one_hot) == len(self.projection.components), "a UMAP of those axes")
 
@@ -53,7 +51,7 @@ class ImageModel:
 
         def score_block(start: int) -> None:
             block = slice(start, start + _BLOCK_ROWS)
-            histograms = describe(rows[block], self.shape, self.gamma)
+            histograms = describe(rows[block], self.shape)
             scores[block] = dense(unit_rows(self.projection.transform(histograms)))
 
         with single_blas_thread():

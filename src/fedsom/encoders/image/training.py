@@ -17,7 +17,6 @@ from fedsom.encoders.umap.training import fit_umap
 
 PCA_COMPONENTS = 64  # more are mostly noise, and slow the search for neighbours
 _PCA_ROWS = 8000  # about ten for each bin of the histograms
-_GAMMA = 0.5  # the outline of a dim shape then counts beside the pattern on a bright one
 _WHITEN = 1 / 3  # lifts fine detail; full whitening would lift noise as well
 
 
@@ -40,8 +39,8 @@ def fit_image(
     check_finite(rows)
     sample = rows[sample_positions(rows.shape[0], _PCA_ROWS, np.random.default_rng(0))]
     with single_blas_thread():
-        projection = fit_pca(describe(sample, shape, _GAMMA), pca_components, whiten=_WHITEN)
-    model = ImageModel(shape, projection, gamma=_GAMMA)
+        projection = fit_pca(describe(sample, shape), pca_components, whiten=_WHITEN)
+    model = ImageModel(shape, projection)
     encoded = model.transform(rows)
     if not umap:
         return model, encoded

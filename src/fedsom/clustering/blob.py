@@ -12,7 +12,7 @@ from fedsom.clustering.tree import Tree
 
 _SPLITS = 12  # the topmost; each gives one direction
 _BINS = (8, 20)  # few bins show a dip among few rows, and many bins a narrow one
-_DEVIATIONS = 5.0  # over some thousand comparisons, one cloud reaches about 4
+_DEVIATIONS = 6.0  # over some thousand comparisons one cloud reaches about 4, and 5.5 once UMAP has made it lumpy
 _DIP_DEVIATION = 0.61  # that of a dip in square roots of Poisson counts: sqrt(1/4 + 2/16)
 
 

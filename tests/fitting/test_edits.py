@@ -184,3 +184,9 @@ def test_a_stored_sample_says_so_in_each_answer(ask, caplog):
     with caplog.at_level(logging.WARNING, "fedsom"):
         ask(load(SAMPLED))
     assert "a sample of 52 of its 240 rows" in caplog.text
+
+
+def test_minus_one_is_no_label_in_rows_added_to_a_map_that_had_none():
+    rows = np.random.default_rng(0).normal(size=(60, 3))
+    atlas = Atlas().fit(rows[:30]).add(rows[30:], [-1, 0, 1] * 10)
+    assert counted_labels(atlas) == {"0": 10, "1": 10}

@@ -19,6 +19,7 @@ from fedsom.model.index_parts import matrix_bytes
 from fedsom.model.reference import DistinctRows, ReferenceRows
 from fedsom.model.state import AtlasState
 from fedsom.neighbors.distinct import fingerprints
+from fedsom.tables.labels import unlabelled_marks
 from fedsom.tables.table import Table
 
 
@@ -31,7 +32,14 @@ class Addition(NamedTuple):
 def read_new_rows(state: AtlasState, table: Table) -> list[Batch]:
     """A table as `add_rows` takes it, on disk if it is large."""
     batches = large_batches(read_completed(state, table, "Reading rows"))
-    return [spill(batch, matrix_bytes(batch.rows)) for batch in batches]
+    held = [spill(batch, matrix_bytes(batch.rows)) for batch in batches]
+    if state.pipeline.schema.label is not None or table.options.unlabelled:
+        return held
+    # The map had no labels, so these decide for themselves whether -1 is one.
+    marks = unlabelled_marks({level for batch in held for level in batch.metadata.labels.levels})
+    return [
+        replace(batch, metadata=replace(batch.metadata, labels=batch.metadata.labels.without(marks))) for batch in held
+    ]
 
 
 def add_rows(before: AtlasState, batches: Sequence[Batch]) -> Addition:

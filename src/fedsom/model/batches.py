@@ -95,8 +95,10 @@ def table_for_schema(schema: Schema, table: Table) -> Table:
     return table.expecting(known, (*as_text, *positions), sets=schema.sets)
 
 
-def read_batches(schema: Schema, table: Table, description: str = "Placing rows") -> Iterator[Batch]:
-    """New data, matched to the schema by column name. What the map has never met is reported at the end."""
+def read_batches(
+    schema: Schema, table: Table, description: str = "Placing rows", *, quiet: bool = False
+) -> Iterator[Batch]:
+    """New data, matched to the schema by column name. Unless `quiet`, what is new to the map is told at the end."""
     surprises = Counter[str]()
     notes: dict[str, None] = {}
 
@@ -117,17 +119,15 @@ def read_batches(schema: Schema, table: Table, description: str = "Placing rows"
     if not n_rows:
         which = " that meet the conditions" if table.where else ""
         raise FedsomError(f"{table.name} has no rows{which}.")
+    if quiet:
+        return
     for note in (*notes, *_surprise_notes(surprises, n_rows)):
         log.warning(note)
 
 
 def read_all(schema: Schema, table: Table) -> Batch:
-    """All of the new data at once. If the map had no labels, these decide for themselves whether -1 is one."""
-    batch = Batch.joined(list(read_batches(schema, table, "Reading rows")))
-    if schema.label is not None or table.options.unlabelled:
-        return batch
-    labels = batch.metadata.labels
-    return replace(batch, metadata=replace(batch.metadata, labels=labels.without(unlabelled_marks(labels.levels))))
+    """All of the new data at once."""
+    return Batch.joined(list(read_batches(schema, table, "Reading rows")))
 
 
 def rebatched(parts: Iterable[Batch]) -> Iterator[Batch]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fedsom.base.matrices import Indices
-from fedsom.model.completion import read_completed
+from fedsom.model.batches import read_batches
 from fedsom.model.metadata import RowMetadata
 from fedsom.model.state import AtlasState
 from fedsom.tables.csv_output import Columns
@@ -21,8 +21,8 @@ class LocatedRows(NamedTuple):
 
 
 def locate_rows(state: AtlasState, table: Table) -> Iterator[LocatedRows]:
-    """The rows of a table, a batch at a time."""
-    for batch in read_completed(state, table):
+    """The rows of the table that the state was fitted to, a batch at a time. The fit has made its notes on them."""
+    for batch in read_batches(state.pipeline.schema, table, quiet=True):
         yield LocatedRows(batch.metadata.with_packed_ids(), state.locate(batch.rows)[0])
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from fedsom.base.errors import FedsomError, listing, suggestion
 from fedsom.base.matrices import Indices, Mask
-from fedsom.model.batches import Batch
-from fedsom.model.completion import read_completed
+from fedsom.model.batches import Batch, read_all
+from fedsom.model.completion import complete, read_completed
 from fedsom.model.metadata import RowMetadata
 from fedsom.model.reference import ReferenceRows
 from fedsom.model.state import AtlasState
@@ -184,7 +184,7 @@ def _new_rows(state: AtlasState, what: Any) -> Selection:
     table = _as_rows(what)
     title = table.name if table.files else "the new data"
     if wanted_id is None:
-        batch = Batch.joined(list(read_completed(state, table, "Reading rows")))
+        batch = complete(read_all(state.pipeline.schema, table), state)
     else:
         batch = _row_with_id(read_completed(state, table, "Reading rows"), wanted_id, table.name)
         title += f"#{wanted_id}"

@@ -15,7 +15,7 @@ from fedsom.fitting.assignment import NodeAssignment
 from fedsom.fitting.encoding import encoder_name, fit_pipeline
 from fedsom.fitting.map_stage import cluster_count, fit_hierarchy, fit_node_map, fit_pilot
 from fedsom.fitting.options import FitOptions
-from fedsom.fitting.streaming import StreamedRows
+from fedsom.fitting.streaming import StreamedRows, return_freed_memory
 from fedsom.fitting.verdict_stage import with_verdicts
 from fedsom.model.batches import Batch, table_for_schema
 from fedsom.model.metadata import RowMetadata
@@ -93,6 +93,8 @@ def fit_state(table: Table, options: FitOptions, train_as_sites: SiteTrainer) ->
     part_starts = scan.part_starts
     training = training_rows(schema, scan, table, options)
     del scan  # it holds every cell once more
+    if is_streamed:
+        return_freed_memory()
     _refuse_unused_options(options, training)
 
     pipeline, encoded = fit_encoder(schema, training, options)

@@ -30,6 +30,7 @@ from fedsom.tables.table import Table
 # Rows are kept in parts of up to this size. Making one takes three times its bytes, and a search visits every part.
 PART_ROWS = 2**20
 PART_BYTES = 2**28
+_SPARSE_PART_BYTES = 2**27  # sparse rows take about twice as much again while their index is built
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class StreamedRows:
 
     def assign(self, node_map: NodeMap) -> NodeAssignment:
         """Put every row on the map and keep it, on disk. A worker writes its own rows, if it can reach our folder."""
-        _return_freed_memory()
+        return_freed_memory()
         with (
             writing_scratch(),
             tempfile.TemporaryDirectory(".part", ".fedsom-", scratch_folder(), ignore_cleanup_errors=True) as folder,
@@ -60,7 +61,6 @@ class StreamedRows:
         ):
             work = partial(_assign_group, self._reader(), node_map, Path(folder))
             parts = [_take_over(part) for group in counted(self.table.over_parts(work), advance) for part in group]
-        _return_freed_memory()
         whole = NodeAssignment.joined(parts)
         return replace(whole, reference=whole.reference.on_disk())
 
@@ -82,7 +82,8 @@ def large_batches(batches: Iterable[Batch]) -> Iterator[Batch]:
     for batch in batches:
         matrices.append(batch.rows)
         metadata.append(batch.metadata.with_packed_ids())
-        if sum(map(len, metadata)) >= PART_ROWS or sum(map(matrix_bytes, matrices)) >= PART_BYTES:
+        max_bytes = PART_BYTES if isinstance(batch.rows, np.ndarray) else _SPARSE_PART_BYTES
+        if sum(map(len, metadata)) >= PART_ROWS or sum(map(matrix_bytes, matrices)) >= max_bytes:
             yield take_held()
     if matrices:
         yield take_held()
@@ -141,6 +142,7 @@ def _assign_group(
         del distinct
         results.append(_hand_over(assignment, folder))
         del assignment
+        return_freed_memory()
     return results
 
 
@@ -163,7 +165,7 @@ def _take_over(result: NodeAssignment | Path) -> NodeAssignment:
     return assignment
 
 
-def _return_freed_memory() -> None:
+def return_freed_memory() -> None:
     """The allocators keep hundreds of megabytes that earlier chunks took, and cannot use them for large arrays."""
     import pyarrow as pa
 

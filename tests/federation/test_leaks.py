@@ -130,11 +130,12 @@ def test_a_name_that_is_made_from_data_needs_min_count_rows(tmp_path):
     assert b"victim" not in to_bytes(profile)
 
 
-def test_the_sites_own_settings_win_over_the_plans(tables, caplog):
+def test_the_sites_own_settings_win_over_the_plans(tables, caplog, forget):
     """This plan asks for groups of one, and uses as features what the site drops, its label and its ids."""
     table = tables["A"]
     greedy = fedsom.read_table(table, categorical=["sha256", "family"])
     plan = fedsom.make_plan([describe(greedy, "A", min_count=1)], min_count=1, encoder=None)
+    forget()  # the profile was someone else's, so it does not speak for this site
     summary = train(plan, fedsom.read_table(table, label="family", drop="entropy"), "A", min_count=12)
     assert summary.counts.min() >= 12
     assert summary.labels is None

@@ -93,14 +93,14 @@ def source(data, name):
 
 def encode(data, name, encoder):
     """The standard test rows of MNIST and Fashion-MNIST, or else a fifth of the distinct rows with their copies."""
-    recipe, given = FitOptions(encoder, seed=SEED), source(data, name)
-    schema, found = find_schema(given, recipe)
+    options, given = FitOptions(encoder, seed=SEED), source(data, name)
+    schema, found = find_schema(given, options)
     batch = scanned_rows(schema, found, given)
     first, row_of = distinct_rows(batch.rows)
     held_out = (
         first >= 60_000 if len(row_of) == 70_000 else np.random.default_rng(SEED).permutation(len(first)) % 5 == 0
     )
-    pipeline, fitted = fit_pipeline(schema, batch.rows[first[~held_out]], np.zeros(0, int), recipe)
+    pipeline, fitted = fit_pipeline(schema, batch.rows[first[~held_out]], np.zeros(0, int), options)
     encoded = np.empty((len(first), fitted.shape[1]), np.float32)
     encoded[~held_out], encoded[held_out] = fitted, pipeline.encode(batch.rows[first[held_out]])
     labels = batch.metadata.labels.codes

@@ -9,6 +9,7 @@ from fedsom.base.display import Printable, several
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Floats, Indices, Matrix, sample_positions
 from fedsom.clustering.hierarchy import Hierarchy
+from fedsom.clustering.pilot import Pilot
 from fedsom.clustering.resolution import with_own_nodes
 from fedsom.fitting.held_rows import HeldRows, add_up_rows
 from fedsom.fitting.map_stage import cluster_count, fit_hierarchy, fit_pilot
@@ -66,28 +67,40 @@ def refit_state(before: AtlasState, encoder: Any = None, device: str = "cpu") ->
     if not hasattr(encoder, "fit"):
         encoder = before.pipeline.name
     options = FitOptions.from_parameters(remembered_parameters(before) | {"encoder": encoder, "device": device})
+    pipeline, node_map, pilot = _retrain(before, reference, options)
+    state = _with_rows_counted(before, pipeline, node_map, _relocate(reference, pipeline, node_map))
+    hierarchy = fit_hierarchy(node_map, state.stats, pilot)
+    state, changes = _with_clusters_continued(before, state, hierarchy, options.n_clusters)
+    return Refit(with_verdicts(state), changes)
+
+
+def _retrain(
+    before: AtlasState, reference: ReferenceRows, options: FitOptions
+) -> tuple[FeaturePipeline, NodeMap, Pilot]:
+    """A new encoder, the map of its space that grows out of the old layout, and the first look at the rows."""
     sampled, training = _sample(reference)
     pipeline, encoded = fit_encoder(before.pipeline.schema, training, options)
     sample = LocalRows(encoded, reference.copies[sampled].astype(float))
     is_whole = len(sampled) == len(reference.rows)
-
-    start = _start_weights(before.node_map, encoded, reference.nodes[sampled])
     rows: Rows = sample if is_whole else HeldRows(sample, pipeline, reference)
+    start = _start_weights(before.node_map, encoded, reference.nodes[sampled])
     pilot = fit_pilot(sample, len(sampled), encoded.shape[1], replace(options, shape=before.node_map.lattice.shape))
-    node_map = with_own_nodes(_train_from(start, before.node_map, rows, options), pilot)
-    moved = _relocate(reference, pipeline, node_map)
-    state = _with_rows_counted(before, pipeline, node_map, moved)
+    return pipeline, with_own_nodes(_train_from(start, before.node_map, rows, options), pilot), pilot
 
-    hierarchy = fit_hierarchy(node_map, state.stats, pilot)
-    old_clusters = before.clusters[reference.nodes]
-    n_nodes = node_map.lattice.size
-    settled_overlaps = overlaps(old_clusters, moved.nodes, _settled_copies(before, reference), n_nodes)
-    n_clusters = _steady_count(hierarchy, settled_overlaps, options.n_clusters)
-    node_overlaps = overlaps(old_clusters, moved.nodes, reference.copies, n_nodes)
+
+def _with_clusters_continued(before: AtlasState, state: AtlasState, hierarchy: Hierarchy, wanted: int | str) -> Refit:
+    """The new state with this hierarchy, cut and numbered so that most rows keep the number that they had."""
+    old = before.need_reference("a refit")
+    new_nodes = state.need_reference("a refit").nodes
+    old_clusters = before.clusters[old.nodes]
+    n_nodes = state.node_map.lattice.size
+    settled_overlaps = overlaps(old_clusters, new_nodes, _settled_copies(before, old), n_nodes)
+    n_clusters = _steady_count(hierarchy, settled_overlaps, wanted)
+    node_overlaps = overlaps(old_clusters, new_nodes, old.copies, n_nodes)
     matching = match_clusters(node_overlaps, hierarchy.cut(n_clusters))
     state = replace(state, hierarchy=hierarchy, n_clusters=n_clusters, cluster_numbers=matching.numbers)
     splits, merges = splits_and_merges(node_overlaps, state.clusters)
-    return Refit(with_verdicts(state), RefitChanges(before.n_clusters, n_clusters, matching.kept_share, splits, merges))
+    return Refit(state, RefitChanges(before.n_clusters, n_clusters, matching.kept_share, splits, merges))
 
 
 def _all_rows(state: AtlasState) -> ReferenceRows:

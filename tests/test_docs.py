@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import typer
+from matplotlib import pyplot
 
 import fedsom
 from fedsom.cli.app import app
@@ -46,6 +47,7 @@ def test_examples_run(page, fedsom_cli, monkeypatch):
             if page.name in RUNS_ITS_COMMANDS:
                 code, _, errors = fedsom_cli(*words)
                 assert code == 0, errors
+    pyplot.close("all")
 
 
 @each_page

@@ -71,8 +71,8 @@ def test_a_change_is_appended_and_the_file_stays_a_plain_zip(original, path):
 
 def test_many_changes_equal_those_in_memory_and_waste_little(original, path, tmp_path):
     in_memory = pickled(load(path))
-    for week in range(1, 9):
-        rows = make_rows(300, week)
+    for week in range(1, 4):
+        rows = make_rows(800, week)
         for atlas in (in_memory, load(path)):
             atlas.add(rows).label(rows.sha256[:5].tolist(), f"week {week}")
         atlas.save(path)

@@ -39,7 +39,9 @@ def test_a_path_its_bytes_and_its_record_are_placed_alike(atlas, folder, tmp_pat
     expected = atlas.place(path)
     assert expected[["id", "label"]].to_numpy().tolist() == [[record["sha256"], 1]]
     for source in (program(4), [program(4)], record, [record], tmp_path / "record.json"):
-        pd.testing.assert_frame_equal(atlas.place(source), expected)
+        pd.testing.assert_frame_equal(atlas.place(source).drop(columns="path"), expected.drop(columns="path"))
+    assert expected.path.tolist() == [str(path)]
+    assert atlas.place(program(4)).path.isna().all()
 
 
 def test_for_a_map_of_records_any_file_is_a_sample_unless_it_is_named_as_a_table(atlas, tmp_path):

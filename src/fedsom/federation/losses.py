@@ -13,6 +13,7 @@ from fedsom.federation.own_rows import OwnRows, kept_back
 from fedsom.federation.units import PLAIN_ID
 from fedsom.neighbors.search import nearest
 from fedsom.tables.labels import unlabelled_marks
+from fedsom.tables.options import ColumnOptions
 from fedsom.tables.profile import Profile
 from fedsom.tables.roles import SET, column_roles
 from fedsom.tables.scan import infer_roles
@@ -41,13 +42,18 @@ def advise_on_columns(table: Table, shared: Profile, unit: str | None) -> None:
     unnamed = [name for name in scan.profile.names if name not in withheld]
     if unnamed:
         log.info(f"Not shared, as too few rows set them or share a value: {listing(unnamed)}.")
-    codes = [name for name in scan.profile.codes if name in told and name not in shared.levels]
+    _advise_on_roles(scan.profile, options, shared, told, unit)
+
+
+def _advise_on_roles(own: Profile, options: ColumnOptions, shared: Profile, told: set[str], unit: str | None) -> None:
+    """Name the flag for each role that only the site itself can see."""
+    codes = [name for name in own.codes if name in told and name not in shared.levels]
     if codes:
         log.warning(f"A fit would read {listing(codes)} as codes, which the noise hides. To say so: --categorical.")
-    sets = [name for name, role in column_roles(scan.profile, options).items() if role == SET]
+    sets = [name for name, role in column_roles(own, options).items() if role == SET]
     for name in set(sets).difference(shared.items):
         log.warning(f"{name!r} holds sets, but too few rows show it through the noise. To say so, give --sets.")
-    for name, levels in scan.profile.levels.items():
+    for name, levels in own.levels.items():
         repeats = _MIN_DISTINCT_UNITS <= levels.n_distinct < levels.n_filled
         if repeats and name != unit and PLAIN_ID.search(name):
             log.warning(f"Several rows share a {name!r}. If it is whom the guarantee should protect, give --unit.")

@@ -198,11 +198,7 @@ def _with_texts(
     """With the levels of `texts` and the items of `sources`, and without the columns that follow from the label."""
     if not texts and not sources:
         return profile
-    as_text = [*texts, *(name for source in sources.values() for name in source.columns)]
-    chunks = sample.chunks
-    if any(name not in chunk.texts and name not in chunk.sets for chunk in chunks for name in as_text):
-        # Read again, so that a cell is the same text whatever the other cells of its column are.
-        chunks = list(sample.table.expecting(as_text=as_text).chunks())
+    chunks = _chunks_with_texts(sample, [*texts, *(name for source in sources.values() for name in source.columns)])
     columns = [Categorical.joined([chunk.text(name) for chunk in chunks]).as_category() for name in texts]
     sets = {name: ItemSets.joined([source.read(chunk) for chunk in chunks]) for name, source in sources.items()}
     tests_siblings = options.label is not None and bool(texts)
@@ -219,12 +215,29 @@ def _with_texts(
             counts, n_items = common_items(column, profile.n_rows, min_count, account, share)
         items[name] = ItemCounts(counts, profile.n_rows, n_items, sources[name], column.is_opaque, column.weight)
     if tests_siblings:
-        labels = Categorical.joined([own_text(chunk, options.label) for chunk in chunks])
-        codes = [column.codes_in(list(counts), len(counts)) for column, counts in zip(columns, counted, strict=True)]
-        for sibling in _label_siblings(labels.codes + 1, codes, account):
-            if texts[sibling] not in options.categorical:
-                levels[texts[sibling]] = Levels({}, 0, 0)
+        siblings = [texts[at] for at in _siblings_among(columns, counted, chunks, options.label, account)]
+        levels |= {name: Levels({}, 0, 0) for name in siblings if name not in options.categorical}
     return replace(profile, levels=levels, items=items)
+
+
+def _chunks_with_texts(sample: NoisySample, names: list[str]) -> Sequence[Chunk]:
+    """Read again if need be, so that a cell is the same text whatever the other cells of its column are."""
+    if all(name in chunk.texts or name in chunk.sets for chunk in sample.chunks for name in names):
+        return sample.chunks
+    return list(sample.table.expecting(as_text=names).chunks())
+
+
+def _siblings_among(
+    columns: list[Categorical],
+    counted: Sequence[dict[str, int]],
+    chunks: Sequence[Chunk],
+    label: str | None,
+    account: Account,
+) -> Indices:
+    """The positions of the columns that follow from the label, judged by the levels that were counted."""
+    labels = Categorical.joined([own_text(chunk, label) for chunk in chunks])
+    codes = [column.codes_in(list(counts), len(counts)) for column, counts in zip(columns, counted, strict=True)]
+    return _label_siblings(labels.codes + 1, codes, account)
 
 
 def _levels(counts: dict[str, int], n_rows: int) -> Levels:

@@ -174,7 +174,8 @@ class Placement:
             columns["unseen_items"] = judged.unseen
         if self._state.pipeline.schema.extractors:  # a file's id is its hash, which does not say where it lies
             paths = judged.metadata.details.get("path")
-            columns["path"] = Categorical.blank(len(judged)) if paths is None else paths.take(slice(None))
+            no_paths = Categorical(np.full(len(judged), -1), ())
+            columns["path"] = no_paths if paths is None else paths.take(slice(None))
         return columns
 
     def _describe_groups(self, n_groups: int) -> Iterator[Group]:

@@ -1,5 +1,6 @@
 """A whole corpus: fitting, asking and changing an atlas of millions of rows, each as a whole process."""
 
+import json
 import os
 import signal
 import subprocess
@@ -63,6 +64,32 @@ def commands(_):
                 row("file / (rows + ids)", f"{atlas.stat().st_size / (n_rows * (4 * WIDTH + ID_BYTES)):.2f}", "")
 
 
+def write_records(data, path, n_records, seed):
+    """Relatives of 179 real EMBER records, each with a hash, a size and two imports of its own."""
+    lines = (data / "ember_samples/ember2018_v2_PERTURBED_179.jsonl").read_text().split("\n")
+    templates = []
+    for number, line in enumerate(filter(str.strip, lines)):
+        record = json.loads(line) | {"sha256": "@HASH", "avclass": f"family{number}"}
+        record["general"]["size"] = "@SIZE"
+        record["imports"]["made-up.dll"] = ["@FIRST", "@SECOND"]
+        templates.append(json.dumps(record))
+    rng = np.random.default_rng(seed)
+    with path.open("w") as file:
+        for number, size, first, second in rng.integers([len(templates), 10**7, 50_000, 50_000], size=(n_records, 4)):
+            line = templates[number].replace("@HASH", rng.bytes(32).hex()).replace('"@SIZE"', str(size))
+            print(line.replace("@FIRST", f"f{first}").replace("@SECOND", f"f{second}"), file=file)
+
+
+def records(data):
+    header("800,000 EMBER records", "seconds", "MB")
+    with tempfile.TemporaryDirectory() as folder:
+        known, new, atlas = (Path(folder, name) for name in ("known.jsonl", "new.jsonl", "map.fsom"))
+        write_records(data, known, 800_000, seed=0)
+        write_records(data, new, 20_000, seed=1)
+        row("fit", *map(round, whole_process(FEDSOM, "fit", known, "--label", "avclass", "-o", atlas)))
+        row("place 20,000", *map(round, whole_process(FEDSOM, "place", atlas, new, "-o", Path(folder, "placed.csv"))))
+
+
 def writers(_):
     """Kills at random moments of a write, and then eight writers at once, on a file that is changed in place."""
     with tempfile.TemporaryDirectory() as folder:
@@ -117,4 +144,4 @@ def _kill_while_writing(command, atlas, delay):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, commands, writers, refit)
+    run_parts(__doc__, commands, records, writers, refit)

@@ -173,3 +173,14 @@ def test_a_map_from_sites_explains_a_partners_family_after_own_rows_are_added(sa
     atlas = Atlas(keep_rows=False, noise=False).fit(samples, "family", sites=sites).add(samples[sites == "us"])
     for what in ("label:miner", "site:partner"):
         assert atlas.explain(what).differences[0].column == "x3"
+
+
+@pytest.mark.parametrize("noise", [False, True])
+def test_a_map_without_rows_explains_by_the_shares_of_items(noise):
+    rng = np.random.default_rng(0)
+    families = rng.integers(3, size=3000)
+    imports = [[f"api{family}_{at}" for at in rng.choice(12, 6, replace=False)] for family in families]
+    frame = pd.DataFrame({"size": rng.normal(size=3000), "imports": imports, "family": families})
+    best = Atlas(keep_rows=False, noise=noise).fit(frame, "family").explain("label:1").differences[0]
+    assert best.column.startswith("imports has api1_")
+    assert (best.inside, best.outside) == pytest.approx((0.5, 0), abs=0.2)

@@ -117,8 +117,8 @@ def node_differences(state: AtlasState, nodes: Mask, n_columns: int) -> tuple[Di
     elif state.prototypes is not None and len(set(nodes[state.prototypes.nodes])) == 2:
         counts = state.prototypes.counts
         chosen = counts * nodes[state.prototypes.nodes]
-        inside = SharedSide("", chosen).sample(state.prototypes, _RANKED_ROWS, rng)
-        outside = SharedSide("", counts - chosen).sample(state.prototypes, _RANKED_ROWS, rng)
+        inside = SharedSide("", chosen).sample(state.pipeline.schema, state.prototypes, _RANKED_ROWS, rng)
+        outside = SharedSide("", counts - chosen).sample(state.pipeline.schema, state.prototypes, _RANKED_ROWS, rng)
     else:
         return ()
     found, _ = differences(state.pipeline.schema, inside, outside, n_columns)
@@ -181,8 +181,8 @@ def _explain_shared(
     """A rule could not be tested on means, so there is none."""
     chosen, other = shared_sides(state, prototypes, what, against)
     rng = np.random.default_rng(0)
-    inside = chosen.sample(prototypes, _RANKED_ROWS, rng)
-    outside = other.sample(prototypes, _RANKED_ROWS, rng)
+    inside = chosen.sample(state.pipeline.schema, prototypes, _RANKED_ROWS, rng)
+    outside = other.sample(state.pipeline.schema, prototypes, _RANKED_ROWS, rng)
     found, _ = differences(state.pipeline.schema, inside, outside, n_columns)
     return Explanation(
         subject=chosen.title,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from fedsom.base.errors import FedsomError
 from fedsom.base.matrices import Floats, Indices, Matrix, sample_positions
@@ -12,6 +13,8 @@ from fedsom.model.reference import ReferenceRows
 from fedsom.model.state import AtlasState
 from fedsom.query.select import NEW, Selection, find_label, find_site, parse_selector, select, selected_nodes
 from fedsom.tables.counts import CountTable
+from fedsom.tables.schema import Schema
+from fedsom.tables.set_block import SetBlock
 
 THE_REST = "the rest"
 
@@ -28,8 +31,19 @@ class SharedSide:
     title: str
     counts: Floats  # (prototypes,) of its rows behind each
 
-    def sample(self, prototypes: Prototypes, size: int, rng: np.random.Generator) -> Matrix:
-        return prototypes.rows[rng.choice(len(self.counts), size, p=self.counts / self.counts.sum())]
+    def sample(self, schema: Schema, prototypes: Prototypes, size: int, rng: np.random.Generator) -> Matrix:
+        """Means, drawn by the rows behind them. Each keeps an item about as often as those rows have it."""
+        means = prototypes.rows[rng.choice(len(self.counts), size, p=self.counts / self.counts.sum())]
+        if not schema.sets:
+            return means
+        rows = sparse.csr_array(means)
+        features = [rows[:, : schema.sets_start]]
+        for name, block in schema.sets.items():
+            start, _ = schema.set_ranges[name]
+            shares = _item_shares(block, rows[:, start : start + len(block.items)])
+            shares.data = (rng.random(shares.nnz) < shares.data).astype(np.float32)
+            features += [shares, sparse.csr_array((size, block.width - len(block.items)), dtype=np.float32)]
+        return sparse.hstack(features, format="csr")
 
 
 def held_sides(state: AtlasState, what: Any, against: Any) -> HeldSides:
@@ -75,6 +89,17 @@ def shared_sides(
         if not side.counts.any():
             raise FedsomError(f"No shared rows lie in {side.title}.")
     return chosen, other
+
+
+def _item_shares(block: SetBlock, means: sparse.csr_array) -> sparse.csr_array:
+    """About which share of a mean's rows has each named item.
+
+    A row's item is its weight times a factor that gives the row the block's length. Taking that factor to be the same
+    for all rows of a mean, the squared length equals the factor times the sum of each mean item times its weight.
+    """
+    positive = means.maximum(0)
+    inverse_factors = (positive @ block.item_weights) / block.length**2
+    return sparse.csr_array(sparse.diags_array(inverse_factors) @ positive @ sparse.diags_array(1 / block.item_weights))
 
 
 def _without(selection: Selection, taken: Selection) -> Selection:

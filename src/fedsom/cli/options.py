@@ -29,6 +29,10 @@ CsvOutput = Annotated[Path | None, option("Write the rows to this CSV file.", "-
 Shape = Annotated[str | None, option("Nodes along each axis. By default it grows with the rows.", metavar="20x20")]
 Clusters = Annotated[str | None, option("How many clusters. By default the clearest cut.", metavar="K")]
 Device = Annotated[str | None, option("Where to search. By default, cpu.", metavar="cpu|cuda")]
+MinCount = Annotated[int | None, option("With --no-rows: the fewest rows behind a figure (5).", metavar="N")]
+Epsilon = Annotated[float | None, option("With --no-rows: the privacy budget (8).", metavar="E")]
+NoNoise = Annotated[bool, option("With --no-rows: the count rule, with no guarantee.", "--no-noise")]
+Unit = Annotated[str | None, option("With --no-rows: whom the guarantee protects.", metavar="COLUMN")]
 Seed = Annotated[int | None, option("One seed gives one map.")]
 
 

@@ -7,7 +7,18 @@ import typer
 
 from fedsom.base.errors import FedsomError
 from fedsom.base.progress import log
-from fedsom.cli.options import SELECTOR, MapFile, check_outputs, open_map, option, those_set
+from fedsom.cli.options import (
+    SELECTOR,
+    Epsilon,
+    MapFile,
+    MinCount,
+    NoNoise,
+    Unit,
+    check_outputs,
+    open_map,
+    option,
+    those_set,
+)
 from fedsom.cli.table_options import reads_table, table_of
 
 _KINDS = "map, umatrix, density, column, hierarchy, path or shifts; for images also mosaic or strip."
@@ -20,12 +31,10 @@ def report(
     reading: dict[str, Any],
     new: Annotated[list[Path] | None, option("New rows to place on it. May be repeated.", metavar="DATA")] = None,
     no_rows: Annotated[bool, option("Show only what a site would share.", "--no-rows")] = False,
-    min_count: Annotated[
-        int | None, option("With --no-rows: the fewest rows behind a figure (5).", metavar="N")
-    ] = None,
-    epsilon: Annotated[float | None, option("With --no-rows: the privacy budget (8).", metavar="E")] = None,
-    no_noise: Annotated[bool, option("With --no-rows: the count rule, with no guarantee.", "--no-noise")] = False,
-    unit: Annotated[str | None, option("With --no-rows: whom the guarantee protects.", metavar="COLUMN")] = None,
+    min_count: MinCount = None,
+    epsilon: Epsilon = None,
+    no_noise: NoNoise = False,
+    unit: Unit = None,
 ) -> None:
     """Write the explorer: one HTML page that works offline."""
     from fedsom.viz import report as reporting

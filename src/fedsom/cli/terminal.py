@@ -10,8 +10,6 @@ from typing import Any
 from fedsom.base.display import plain, printable
 from fedsom.base.progress import Advance, showing_notes, showing_progress
 
-__all__ = ["answer", "plain", "reporting"]
-
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:

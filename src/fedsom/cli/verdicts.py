@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 import typer
 
-from fedsom.base.display import several
+from fedsom.base.display import plain, several
 from fedsom.base.progress import log
 from fedsom.cli.options import AsJson, CsvOutput, Device, MapFile, check_outputs, open_map
 from fedsom.cli.table_options import Data, reads_table, table_of
-from fedsom.cli.terminal import answer, plain
+from fedsom.cli.terminal import answer
 
 
 @reads_table()
